@@ -1,0 +1,1 @@
+# Programs that show the API. The tests run them.

@@ -1,0 +1,47 @@
+# The library is compiled once, and linked both shared (kvstow) and static (kvstow_static).
+if(WIN32)
+  set(platform windows)
+else()
+  set(platform posix)
+endif()
+file(GLOB sources CONFIGURE_DEPENDS
+  os/*.c os/${platform}/*.c copy/*.c index/*.c tier/*.c store/*.c)
+
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+
+# What the library's own code and whatever links it statically both need.
+add_library(kvstow_dependencies INTERFACE)
+target_link_libraries(kvstow_dependencies INTERFACE
+  PkgConfig::SODIUM Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(kvstow_objects OBJECT ${sources})
+target_include_directories(kvstow_objects PRIVATE . ../include)
+target_compile_definitions(kvstow_objects PRIVATE KVSTOW_BUILDING_SHARED)
+target_link_libraries(kvstow_objects PRIVATE kvstow_dependencies)
+
+file(GLOB rooms CONFIGURE_DEPENDS backend/CMakeLists.txt tier/disk/CMakeLists.txt)
+foreach(room ${rooms})
+  cmake_path(GET room PARENT_PATH room)
+  add_subdirectory(${room})
+endforeach()
+
+add_library(kvstow SHARED $<TARGET_OBJECTS:kvstow_objects>)
+add_library(kvstow_static STATIC $<TARGET_OBJECTS:kvstow_objects>)
+foreach(library kvstow kvstow_static)
+  target_include_directories(${library} PUBLIC ../include)
+  target_link_libraries(${library} PRIVATE kvstow_dependencies)
+  set_target_properties(${library} PROPERTIES
+    OUTPUT_NAME kvstow
+    ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endforeach()
+set_target_properties(kvstow PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+if(NOT WIN32)
+  # Threads that outlive a dlclose still run the library's exit hook.
+  target_link_options(kvstow PRIVATE -Wl,-z,nodelete)
+endif()
+
+if(KVSTOW_PROGRAM AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cli/CMakeLists.txt)
+  add_subdirectory(cli)
+endif()

@@ -1,0 +1,106 @@
+/* Reads how much memory is free on Linux, under the tightest limit of any enclosing cgroup. */
+#include "os/memory.h"
+#include "os/posix/posix.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define TEXT_BYTES 8192
+#define PATH_BYTES 1024
+
+typedef struct cgroup_version {
+    const char *marker; /* What stands before the group's path in /proc/self/cgroup. */
+    const char *mount, *limit, *usage, *inactive_files, *active_files;
+} cgroup_version;
+
+static const cgroup_version versions[] = {
+    {"0::", "/sys/fs/cgroup", "memory.max", "memory.current", "\ninactive_file ", "\nactive_file "},
+    {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
+     "\ntotal_inactive_file ", "\ntotal_active_file "},
+};
+
+static bool read_text(const char *folder, const char *name, char text[TEXT_BYTES])
+{
+    char path[PATH_BYTES];
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= PATH_BYTES)
+        return false;
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    ssize_t length = read(file, text, TEXT_BYTES - 1);
+    close(file);
+    if (length <= 0)
+        return false;
+    text[length] = '\0';
+    return true;
+}
+
+static bool number_after(const char *text, const char *label, uint64_t *number)
+{
+    const char *at = strstr(text, label);
+    if (!at)
+        return false;
+    at += strlen(label);
+    char *end = NULL;
+    *number = strtoull(at, &end, 10);
+    return end != at;
+}
+
+static void apply_limit(const cgroup_version *version, const char *folder,
+                        kvs_memory_figures *figures)
+{
+    char text[TEXT_BYTES];
+    uint64_t limit = 0, usage = 0, inactive = 0, active = 0;
+    if (!read_text(folder, version->limit, text) || !number_after(text, "", &limit) ||
+        limit > (uint64_t)INT64_MAX / 2)
+        return;
+    figures->total_bytes = kvs_min(figures->total_bytes, limit);
+    if (!read_text(folder, version->usage, text) || !number_after(text, "", &usage) ||
+        !read_text(folder, "memory.stat", text))
+        return;
+    /* The page cache is charged to the group, but gives way, as MemAvailable also assumes. */
+    number_after(text, version->inactive_files, &inactive);
+    number_after(text, version->active_files, &active);
+    usage -= kvs_min(usage, inactive + active);
+    figures->available_bytes = kvs_min(figures->available_bytes, limit - kvs_min(limit, usage));
+}
+
+static void apply_cgroups(const char *root, const cgroup_version *version, const char *membership,
+                          kvs_memory_figures *figures)
+{
+    const char *group = strstr(membership, version->marker);
+    if (!group)
+        return;
+    group += strlen(version->marker);
+    char folder[PATH_BYTES];
+    if (snprintf(folder, sizeof folder, "%s%s%.*s", root, version->mount, (int)strcspn(group, "\n"),
+                 group) >= PATH_BYTES)
+        return;
+    size_t mount_length = strlen(root) + strlen(version->mount);
+    for (;;) {
+        apply_limit(version, folder, figures);
+        char *slash = strrchr(folder + mount_length, '/');
+        if (!slash)
+            return;
+        *slash = '\0';
+    }
+}
+
+bool kvs_posix_read_memory(const char *root, kvs_memory_figures *figures)
+{
+    char text[TEXT_BYTES];
+    uint64_t total_kib = 0, available_kib = 0;
+    if (!read_text(root, "proc/meminfo", text) || !number_after(text, "MemTotal:", &total_kib) ||
+        !number_after(text, "MemAvailable:", &available_kib))
+        return false;
+    figures->total_bytes = total_kib * KVS_KIB;
+    figures->available_bytes = available_kib * KVS_KIB;
+    if (read_text(root, "proc/self/cgroup", text)) {
+        for (size_t i = 0; i < sizeof versions / sizeof *versions; i++)
+            apply_cgroups(root, &versions[i], text, figures);
+    }
+    return true;
+}

@@ -1,0 +1,107 @@
+/* The system table, pages and the clock on POSIX. */
+#include "os/system.h"
+
+#include "os/memory.h"
+#include "os/posix/posix.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define HUGE_PAGE_BYTES (2 * KVS_MIB)
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+static size_t page_bytes(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static void *map(size_t bytes)
+{
+    if (bytes > SIZE_MAX - 2 * HUGE_PAGE_BYTES)
+        return NULL;
+    bytes = kvs_round_up(bytes, page_bytes());
+    char *wide = mmap(NULL, bytes + HUGE_PAGE_BYTES, PROT_NONE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (wide == MAP_FAILED)
+        return NULL;
+    size_t lead = kvs_round_up((uintptr_t)wide, HUGE_PAGE_BYTES) - (uintptr_t)wide;
+    char *memory = wide + lead;
+    if (lead)
+        munmap(wide, lead);
+    munmap(memory + bytes, HUGE_PAGE_BYTES - lead);
+    madvise(memory, bytes, MADV_HUGEPAGE);
+    madvise(memory, bytes, MADV_DONTFORK);
+    /* Conversations are private, and would make the host's core dumps huge. */
+    madvise(memory, bytes, MADV_DONTDUMP);
+    return memory;
+}
+
+static bool commit(void *memory, size_t bytes)
+{
+    return mprotect(memory, bytes, PROT_READ | PROT_WRITE) == 0;
+}
+
+static void unmap(void *memory, size_t bytes)
+{
+    munmap(memory, bytes);
+}
+
+static bool read_memory(kvs_memory_figures *figures)
+{
+    return kvs_posix_read_memory("", figures);
+}
+
+kvs_system_table kvs_system = {
+    .reallocate = realloc,
+    .free = free,
+    .map = map,
+    .commit = commit,
+    .unmap = unmap,
+    .read_memory = read_memory,
+    .start_thread = kvs_posix_start_thread,
+};
+
+void kvs_pages_touch(void *memory, size_t bytes)
+{
+    if (madvise(memory, bytes, MADV_POPULATE_WRITE) == 0)
+        return;
+    /* Before Linux 5.14. An atomic write of nothing cannot undo another thread's write. */
+    size_t step = page_bytes();
+    for (size_t at = 0; at < bytes; at += step)
+        __atomic_fetch_add((volatile char *)memory + at, 0, __ATOMIC_RELAXED);
+}
+
+void kvs_pages_discard(void *memory, size_t bytes)
+{
+    size_t page = page_bytes();
+    size_t lead = kvs_round_up((uintptr_t)memory, page) - (uintptr_t)memory;
+    if (bytes >= lead + page)
+        madvise((char *)memory + lead, (bytes - lead) / page * page, MADV_DONTNEED);
+}
+
+uint32_t kvs_core_count(void)
+{
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores) == 0)
+        return (uint32_t)CPU_COUNT(&cores);
+    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    return online > 0 ? (uint32_t)online : 1;
+}
+
+uint64_t kvs_process_id(void)
+{
+    return (uint64_t)getpid();
+}
+
+uint64_t kvs_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
