@@ -1,0 +1,60 @@
+/* What a subcommand is, how it reads its options, and how it ends. */
+#ifndef KVS_CLI_COMMAND_H
+#define KVS_CLI_COMMAND_H
+
+#include <kvstow/status.h>
+
+#include <stdbool.h>
+
+#define KVS_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+enum {
+    KVS_EXIT_OK = 0,
+    KVS_EXIT_DAMAGE = 1, /* Bytes failed verification. */
+    KVS_EXIT_USAGE = 2,
+    KVS_EXIT_FAILURE = 3
+};
+
+typedef struct kvs_command {
+    const char *name;
+    const char *summary;     /* One line for `kvstow --help`. */
+    const char *operands;    /* As the usage line shows them, such as "ID FILE"; or NULL. */
+    const char *description; /* Wrapped at 80 columns, without a final newline. */
+    const char *example;
+    int least_operands;
+    int most_operands;
+    int (*run)(int argc, char **argv); /* argv[0] is the subcommand's name. */
+} kvs_command;
+
+typedef enum kvs_option_kind {
+    KVS_OPTION_FLAG,  /* bool */
+    KVS_OPTION_TEXT,  /* const char *, never empty */
+    KVS_OPTION_BYTES, /* uint64_t, read by kvstow_parse_bytes */
+    KVS_OPTION_NUMBER /* uint64_t, below 2^63 */
+} kvs_option_kind;
+
+/* A list of options ends with a zeroed one. An option that is not given leaves its target alone. */
+typedef struct kvs_option {
+    const char *name; /* Without the dashes. */
+    kvs_option_kind kind;
+    void *target;
+    const char *value_name; /* Such as "SIZE"; NULL for a flag. */
+    const char *help;
+} kvs_option;
+
+typedef struct kvs_operands {
+    char **words; /* Within argv, and ended by NULL. */
+    int count;
+} kvs_operands;
+
+/* Reads `--name VALUE` and `--name=VALUE` among the operands; all that follows `--` is operands.
+ * False means that it has printed the help or an error, and that the subcommand should return
+ * *exit_code. `operands` may be NULL. */
+bool kvs_parse_options(const kvs_command *command, const kvs_option *options, int argc, char **argv,
+                       kvs_operands *operands, int *exit_code);
+
+/* Reports a mistake on the command line, and returns KVS_EXIT_USAGE. */
+int kvs_usage_error(const kvs_command *command, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+#endif

@@ -1,0 +1,103 @@
+/* Prints messages, sizes and JSON, so that users' text stays text. */
+#include "cli/output.h"
+#include "cli/command.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The bytes of the well-formed UTF-8 character at `at`, or 0. */
+static size_t character_bytes(const unsigned char *at)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (*at < 0x80)
+        return 1;
+    if (*at < 0xc0 || *at > 0xf4)
+        return 0;
+    size_t bytes = 2 + (*at >= 0xe0) + (*at >= 0xf0);
+    uint32_t code = *at & (0x7fU >> bytes);
+    for (size_t i = 1; i < bytes; i++) {
+        if ((at[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (at[i] & 0x3fU);
+    }
+    bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code < least[bytes] || code > 0x10ffff || surrogate ? 0 : bytes;
+}
+
+static char *replace_bytes(char *text, bool controls_too)
+{
+    for (unsigned char *at = (unsigned char *)text; *at;) {
+        size_t bytes = character_bytes(at);
+        bool control = *at < 0x20 || *at == 0x7f || (*at == 0xc2 && at[1] < 0xa0);
+        if (bytes == 0 || (control && controls_too))
+            *at++ = '?';
+        else
+            at += bytes;
+    }
+    return text;
+}
+
+char *kvs_make_printable(char *text)
+{
+    return replace_bytes(text, true);
+}
+
+void kvs_say(const char *format, ...)
+{
+    char line[8192];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "kvstow: %s\n", kvs_make_printable(line));
+}
+
+int kvs_exit_code(kvstow_status status)
+{
+    if (status == KVSTOW_OK)
+        return KVS_EXIT_OK;
+    kvs_say("%s", kvstow_message());
+    return status == KVSTOW_DAMAGED ? KVS_EXIT_DAMAGE : KVS_EXIT_FAILURE;
+}
+
+void kvs_say_log(void *context, kvstow_log_level level, const char *line)
+{
+    (void)context;
+    kvs_say("%s%s", level == KVSTOW_LOG_WARNING ? "warning: " : "", line);
+}
+
+kvs_short_text kvs_format_bytes(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double amount = (double)bytes;
+    size_t unit = 0;
+    for (; amount >= 1023.95; unit++)
+        amount /= 1024;
+    kvs_short_text size;
+    snprintf(size.text, sizeof size.text, "%.*f %s", unit ? 1 : 0, amount, units[unit]);
+    return size;
+}
+
+json_t *kvs_json_text(const char *text)
+{
+    if (!text)
+        return json_null();
+    char *copy = strdup(text);
+    json_t *value = copy ? json_string(replace_bytes(copy, false)) : NULL;
+    free(copy);
+    return value;
+}
+
+int kvs_print_json(json_t *value)
+{
+    if (!value) {
+        kvs_say("out of memory while writing JSON");
+        return KVS_EXIT_FAILURE;
+    }
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    putchar('\n');
+    json_decref(value);
+    return KVS_EXIT_OK;
+}

@@ -1,0 +1,34 @@
+/* What the program prints: messages on standard error, and sizes and JSON on standard output. */
+#ifndef KVS_CLI_OUTPUT_H
+#define KVS_CLI_OUTPUT_H
+
+#include <kvstow/status.h>
+
+#include <jansson.h>
+
+/* Prints "kvstow: " and one line, made printable, on standard error. */
+void kvs_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Says kvstow_message() unless the status is KVSTOW_OK, and returns the exit code for it. */
+int kvs_exit_code(kvstow_status status);
+
+/* A kvstow_log_fn that says each line. */
+void kvs_say_log(void *context, kvstow_log_level level, const char *line);
+
+/* Replaces control characters, and bytes that are not UTF-8, with '?'. Returns `text`. */
+char *kvs_make_printable(char *text);
+
+typedef struct kvs_short_text {
+    char text[32];
+} kvs_short_text;
+
+/* Such as "512 B" or "1.5 GiB". */
+kvs_short_text kvs_format_bytes(uint64_t bytes);
+
+/* A JSON string, with '?' for the bytes that are not UTF-8; null for NULL. */
+json_t *kvs_json_text(const char *text);
+
+/* Prints the value, releases it and returns an exit code. NULL means that building it failed. */
+int kvs_print_json(json_t *value);
+
+#endif
