@@ -40,6 +40,9 @@ set_target_properties(kvstow PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 if(NOT WIN32)
   # Threads that outlive a dlclose still run the library's exit hook.
   target_link_options(kvstow PRIVATE -Wl,-z,nodelete)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/kvstow.map)
+  target_link_options(kvstow PRIVATE -Wl,--version-script=${exports})
+  set_target_properties(kvstow PROPERTIES LINK_DEPENDS ${exports})
 endif()
 
 if(KVSTOW_PROGRAM AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cli/CMakeLists.txt)
