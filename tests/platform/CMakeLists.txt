@@ -1,0 +1,16 @@
+# What src/os promises on every platform, and what the shared library exports.
+add_library(platform_plugin MODULE plugin.c)
+target_include_directories(platform_plugin PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(platform_plugin PRIVATE kvstow_static kvstow_dependencies)
+set_target_properties(platform_plugin PROPERTIES PREFIX "")
+
+kvstow_add_test(platform_system SOURCES system.c)
+kvstow_add_test(platform_loading SOURCES loading.c)
+add_dependencies(test_platform_loading platform_plugin)
+target_compile_definitions(test_platform_loading PRIVATE
+  PLUGIN_PATH="$<TARGET_FILE:platform_plugin>")
+
+if(NOT WIN32)
+  add_test(NAME exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh
+    $<TARGET_FILE:kvstow> ${PROJECT_SOURCE_DIR}/include/kvstow)
+endif()
