@@ -2,7 +2,8 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 include_directories(BEFORE SYSTEM include)
 
 # kvstow_add_test(NAME SOURCES ... [LABELS ...] [LIBRARIES ...]) adds a cmocka program. It links the
-# static library, so that it can swap the system table. It reports a skip by exiting with 77.
+# static library, so that it can swap the system table. It reports a skip by exiting with 77. In CI
+# a skip is a failure, unless the test has the label gpu.
 function(kvstow_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LABELS;LIBRARIES")
   add_executable(test_${name} ${test_SOURCES})
@@ -11,7 +12,12 @@ function(kvstow_add_test name)
   target_link_libraries(test_${name} PRIVATE
     ${test_LIBRARIES} kvstow_static kvstow_dependencies PkgConfig::CMOCKA)
   add_test(NAME ${name} COMMAND test_${name})
-  set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" SKIP_RETURN_CODE 77 TIMEOUT 600)
+  set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" TIMEOUT 600)
+  if("$ENV{CI}" STREQUAL true AND NOT gpu IN_LIST test_LABELS)
+    set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
+  else()
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+  endif()
 endfunction()
 
 # kvstow_add_fuzzer(NAME SOURCES ... [SEEDS FILE_OR_FOLDER ...] [LIBRARIES ...]) adds fuzz_NAME. With

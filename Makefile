@@ -1,0 +1,91 @@
+# Short names for the CMake builds. Each target installs what it needs and does not find.
+#
+#   make               the library, the program, the examples and the tests, in build/
+#   make demo          a small model holds two conversations, with and without kvstow
+#   make test          the C tests plain, under ASan + UBSan and under TSan; the Python tests
+#   make test-windows  the C tests cross-built for Windows, under Wine
+#   make lint          clang-format, clang-tidy, ruff and mypy; `make format` rewrites the layout
+#   make fuzz          each fuzz target for FUZZ_SECONDS
+#
+# OPTIONS go to CMake, as in `make OPTIONS=-DKVSTOW_DISK=OFF`, and TESTS to ctest, as in
+# `make test-plain TESTS='-L runtime'`.
+
+export BUILD ?= build
+export VENV ?= .venv
+export TOOLS ?= .tools
+export JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 60
+MAKEFLAGS += --no-print-directory
+
+cmake = cmake -G Ninja -S . --log-level=NOTICE $(OPTIONS)
+ninja = ninja -j $(JOBS) -C
+run = scripts/with-tools.sh
+ctest = ctest -j $(JOBS) --output-on-failure --no-tests=error $(TESTS) --test-dir
+
+options_asan = -DKVSTOW_SANITIZE=address,undefined
+options_tsan = -DKVSTOW_SANITIZE=thread
+options_ram = -DKVSTOW_DISK=OFF -DKVSTOW_KERNEL=OFF
+options_windows = -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/mingw-w64.cmake \
+	-DKVSTOW_WINDOWS_PREFIX=$(abspath $(TOOLS))/windows
+options_fuzz = -DCMAKE_C_COMPILER=clang -DKVSTOW_FUZZ=ON $(options_asan) \
+	-DKVSTOW_FUZZ_SECONDS=$(FUZZ_SECONDS)
+
+.PHONY: all demo test test-builds test-plain test-asan test-tsan test-python test-windows lint \
+	format fuzz clean
+
+all: packages-build
+	$(cmake) -B $(BUILD)
+	$(ninja) $(BUILD)
+
+demo: packages-build packages-python
+	$(cmake) -B $(BUILD)
+	$(MAKE) -j 2 target-kvstow setup-python
+	$(run) $(VENV)/bin/python examples/demo.py
+
+# The downloads run beside the builds.
+test: packages-test
+	$(MAKE) -j 3 test-builds setup-python setup-vendors
+	$(MAKE) -j 1 -k -o all -o build-asan -o build-tsan test-plain test-asan test-tsan test-python
+
+test-builds:
+	$(MAKE) -j 1 all build-asan build-tsan
+
+test-plain: packages-test all setup-vendors
+	$(run) $(ctest) $(BUILD)
+
+test-asan test-tsan: test-%: packages-test build-% setup-vendors
+	$(run) scripts/without-aslr.sh $(ctest) $(BUILD)/$*
+
+test-python: all setup-python setup-vendors
+	$(run) $(VENV)/bin/python -m pytest -ra tests
+
+test-windows: setup-windows build-windows
+	scripts/with-wine.sh $(ctest) $(BUILD)/windows
+
+lint: packages-test all setup-python setup-clang setup-windows configure-windows
+	$(run) scripts/lint.sh
+
+format: setup-python setup-clang
+	$(run) scripts/lint.sh --format
+
+fuzz: packages-fuzz configure-fuzz
+	$(ninja) $(BUILD)/fuzz fuzzers
+	scripts/without-aslr.sh $(ctest) $(BUILD)/fuzz -L fuzz
+
+clean:
+	rm -rf $(BUILD)
+
+packages-%:
+	@scripts/packages.sh $*
+
+setup-%:
+	@scripts/setup-$*.sh
+
+configure-%: packages-build
+	$(cmake) -B $(BUILD)/$* $(options_$*)
+
+build-%: configure-%
+	$(ninja) $(BUILD)/$*
+
+target-%:
+	$(ninja) $(BUILD) $*

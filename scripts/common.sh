@@ -1,0 +1,51 @@
+# What the scripts share: strict mode, the folders that the Makefile names, locks and installers.
+# shellcheck shell=bash
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+BUILD=$(realpath -ms "${BUILD:-build}")
+VENV=$(realpath -ms "${VENV:-.venv}")
+TOOLS=$(realpath -ms "${TOOLS:-.tools}")
+JOBS=${JOBS:-$(nproc)}
+mkdir -p "$TOOLS"
+
+say() {
+    echo "kvstow: $*" >&2
+}
+
+die() {
+    say "$@"
+    exit 1
+}
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+# lock NAME: set-up steps run side by side, and each waits here for another run of itself.
+lock() {
+    exec 9>"$TOOLS/$1.lock"
+    flock 9
+}
+
+# quietly COMMAND...: shows the command's output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1 </dev/null) || { echo "$output" >&2 && return 1; }
+}
+
+conda_program() {
+    command -v micromamba || command -v mamba || command -v conda
+}
+
+# conda_install NAME ARGUMENT...: makes $TOOLS/NAME from conda-forge, unless the same arguments made
+# it before.
+conda_install() {
+    local prefix=$TOOLS/$1
+    shift
+    [[ -f $prefix/.made && $(<"$prefix/.made") == "$*" ]] && return
+    say "installing from conda-forge: $*"
+    rm -rf "$prefix"
+    quietly "$(conda_program)" create -y -p "$prefix" --override-channels -c conda-forge "$@"
+    echo "$*" >"$prefix/.made"
+}

@@ -1,0 +1,33 @@
+#!/bin/bash
+# Fetches other projects' files that the tests check kvstow against: llama-server, the HIP library,
+# and the CUDA and HIP headers. Tests whose files are missing skip, except in CI, where they fail.
+source "$(dirname "$0")/common.sh"
+lock vendors
+
+# Unpacked and not installed, which would put an old HIP on the loader's path.
+unpack_hip_headers() (
+    headers=$TOOLS/vendor/hip-headers
+    [[ -d $headers ]] && exit
+    work=$(mktemp -d "$TOOLS/download.XXXXXX")
+    trap 'rm -rf "$work"' EXIT
+    cd "$work"
+    mkdir -p lists/partial cache "$TOOLS/vendor"
+    # The machine's package lists may be absent or stale, and updating those would need root.
+    private=(-o Dir::State::Lists="$work/lists" -o Dir::Cache="$work/cache"
+        -o APT::Sandbox::User="$(id -un)")
+    apt-get download libamdhip64-dev &>/dev/null || {
+        apt-get "${private[@]}" update &>/dev/null
+        quietly apt-get "${private[@]}" download libamdhip64-dev
+    } || exit
+    dpkg -x ./*.deb unpacked && mv unpacked "$headers"
+)
+
+if [[ ! $(conda_program) ]]; then
+    say "without micromamba or conda, tests take llama-server from PATH and skip the real HIP library"
+elif [[ $(uname -m) == x86_64 ]]; then
+    conda_install vendor hip-runtime-amd=6.3.3 cuda-cudart-dev_linux-64=13.0
+    conda_install llama 'llama.cpp=9222=cpu*'
+else
+    conda_install llama llama.cpp=9222
+fi
+unpack_hip_headers || say "this release has no libamdhip64-dev, so the HIP headers go unchecked"

@@ -1,0 +1,20 @@
+#!/bin/bash
+# Runs a command while a private Wine is up, so that each test program starts at once.
+source "$(dirname "$0")/common.sh"
+
+mkdir -p "$BUILD"
+WINEPREFIX=$(mktemp -d "$BUILD/wine.XXXXXX")
+export WINEPREFIX WINEARCH=win64 WINEDEBUG=-all WINEPATH=Z:$TOOLS/windows/bin
+# No offer to download Mono or Gecko, no desktop entries, and no debugger waiting after a crash.
+export WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe,winedbg.exe='
+unset DISPLAY WAYLAND_DISPLAY
+
+stop_wine() {
+    wineserver -k && wineserver -w || true
+    rm -rf "$WINEPREFIX"
+}
+trap stop_wine EXIT
+
+log=$BUILD/wine.log
+{ wineserver -p && wine wineboot; } </dev/null &>"$log" || die "Wine did not start; see $log"
+"$@"
