@@ -1,0 +1,104 @@
+/* The one table through which kvstow reads and writes files, its SQLite index too. Tests swap its
+ * entries to inject faults. Every call returns 0 or an errno value. POSIX only so far. */
+#ifndef KVS_OS_FILE_H
+#define KVS_OS_FILE_H
+
+#include "os/report.h"
+
+#include <errno.h>
+#include <stdbool.h>
+
+typedef int kvs_file;
+#define KVS_NO_FILE (-1)
+
+/* What direct I/O needs of memory, offsets and lengths. */
+#define KVS_DIRECT_BYTES ((uint64_t)4096)
+
+/* The most spans in one call of the table's `read` or `write`. */
+#define KVS_MOST_SPANS 256
+
+/* As an offset: where the last call ended, for pipes. */
+#define KVS_FILE_NEXT UINT64_MAX
+
+enum {
+    KVS_FILE_READ = 0,
+    KVS_FILE_WRITE = 1,     /* And read. */
+    KVS_FILE_CREATE = 2,    /* With mode 0600, if it is missing. */
+    KVS_FILE_EXCLUSIVE = 4, /* With KVS_FILE_CREATE: EEXIST unless it is missing. */
+    KVS_FILE_DIRECT = 8     /* Past the page cache. EINVAL, now or later, if that is refused. */
+};
+
+typedef struct kvs_span {
+    void *memory;
+    size_t bytes;
+} kvs_span;
+
+typedef struct kvs_file_facts {
+    uint64_t bytes;
+    uint64_t identity; /* The inode. */
+    uint64_t modified; /* In seconds since 1970. */
+    bool is_regular;
+    bool is_folder;
+} kvs_file_facts;
+
+/* A sign of life that ends with the process, and that a forked child does not keep up. */
+typedef struct kvs_claim {
+    void *mapping;
+    kvs_file file;
+} kvs_claim;
+
+/* Returns 0 to go on; anything else ends the listing and becomes its result. */
+typedef int (*kvs_name_fn)(void *context, const char *name);
+
+typedef struct kvs_file_table {
+    int (*open)(const char *path, unsigned flags, kvs_file *file);
+    /* The file is closed whatever it returns. */
+    int (*close)(kvs_file file);
+    /* These may move fewer bytes than asked for. A read of none is the end of the file. */
+    int (*read)(kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
+                uint64_t *moved);
+    int (*write)(kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
+                 uint64_t *moved);
+    int (*sync)(kvs_file file);
+    int (*resize)(kvs_file file, uint64_t bytes);
+    /* Sets space aside for a file of `bytes`, where the file system can. */
+    int (*allocate)(kvs_file file, uint64_t bytes);
+    int (*describe)(kvs_file file, kvs_file_facts *facts);
+
+    int (*look_up)(const char *path, kvs_file_facts *facts);
+    int (*rename)(const char *from, const char *to); /* Replaces `to`. */
+    int (*remove)(const char *path);
+    int (*make_folder)(const char *path); /* With mode 0700. */
+    int (*sync_folder)(const char *path);
+    int (*list)(const char *path, kvs_name_fn visit, void *context);
+    int (*free_bytes)(const char *path, uint64_t *bytes);
+
+    /* Excludes every other opening of the file, or gives EWOULDBLOCK. */
+    int (*try_lock)(kvs_file file);
+    /* Creates the file and locks it until kvs_claim_end. */
+    int (*claim)(const char *path, kvs_claim *claim);
+} kvs_file_table;
+
+extern kvs_file_table kvs_files;
+
+/* Whole transfers through the table. They use up the spans; a read that meets the end of the file
+ * gives ENODATA. */
+int kvs_file_read_spans(kvs_file file, uint64_t offset, kvs_span *spans, size_t count);
+int kvs_file_write_spans(kvs_file file, uint64_t offset, kvs_span *spans, size_t count);
+int kvs_file_read(kvs_file file, uint64_t offset, void *memory, size_t bytes);
+int kvs_file_write(kvs_file file, uint64_t offset, const void *memory, size_t bytes);
+
+/* Sets the message to "cannot ACTION PATH: cause; remedy". Gives KVSTOW_NO_ROOM for a full disk,
+ * KVSTOW_NO_MEMORY for ENOMEM and otherwise KVSTOW_IO_ERROR. */
+kvstow_status kvs_file_failure(int error, const char *action, const char *path);
+
+/* These cannot fail. */
+void kvs_file_unlock(kvs_file file);
+void kvs_file_drop_cache(kvs_file file);
+void kvs_claim_end(kvs_claim *claim);
+void kvs_pause_ns(uint64_t nanoseconds);
+
+/* The path from the root, for an existing file. The caller frees it with kvs_free. */
+int kvs_file_resolve(const char *path, char **absolute);
+
+#endif

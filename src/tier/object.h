@@ -1,0 +1,100 @@
+/* The object format of docs/format.md, without I/O: for the disk, remote stores and files.
+ *
+ * An object is its head (header, block table, description, zeros), its payload and zeros; the head
+ * and the whole are multiples of KVS_GRANULE_BYTES. To write one: plan the head, sum the payload,
+ * encode the head. To read one: measure, decode, check that it fits, verify the payload. */
+#ifndef KVS_TIER_OBJECT_H
+#define KVS_TIER_OBJECT_H
+
+#include "tier/tier.h"
+
+#define KVS_FORMAT_VERSION 1
+#define KVS_HEADER_BYTES 256
+#define KVS_ENTRY_BYTES 32
+
+/* As stored. */
+typedef enum kvs_head_kind {
+    KVS_HEAD_SEGMENT = 1,
+    KVS_HEAD_CHECKPOINT = 2,
+    KVS_HEAD_PIN = 3,
+    KVS_HEAD_LAYOUT = 4,
+    KVS_HEAD_PURGE = 5
+} kvs_head_kind;
+
+typedef struct kvs_block {
+    uint64_t offset; /* In the payload. */
+    uint64_t checksum;
+    uint32_t bytes;
+    uint32_t region;
+    bool summed;
+} kvs_block;
+
+typedef struct kvs_head {
+    kvs_head_kind kind;
+    kvs_digest key;    /* Of the first `end` tokens. A layout's is made from its digest. */
+    kvs_digest parent; /* The key of the first `chunk_start` tokens. */
+    kvs_digest layout;
+    uint64_t chunk_start, start, end;
+    /* The salt, the tokens [chunk_start, end) and the media that begin in them, at their positions
+     * in the whole prompt. NULL for a layout. */
+    kvs_prompt *stretch;
+    kvstow_layout *described; /* A layout object's content. */
+    kvs_block *blocks;        /* Of the payload. */
+    size_t block_count;
+    uint64_t head_bytes, payload_bytes, object_bytes;
+} kvs_head;
+
+/* Every function that fills a head leaves it fit for kvs_head_free, whatever it returns. */
+void kvs_head_free(kvs_head *head);
+
+/* A segment, a checkpoint or a pin on a path. Only a checkpoint needs `region_bytes`. */
+kvstow_status kvs_head_plan(kvs_head *head, kvs_head_kind kind, const kvs_path *path,
+                            uint64_t start, uint64_t end, const uint64_t *region_bytes);
+
+/* An object without payload that holds the whole spec, name and recompute cost too. */
+kvstow_status kvs_head_plan_layout(kvs_head *head, const kvstow_layout *layout,
+                                   const kvs_digest *secret);
+kvs_digest kvs_layout_key(const kvs_digest *secret, const kvs_digest *layout);
+
+/* The record of a purge. Its stretch is the prompt up to and with the token at `start`, the purge's
+ * position; it is empty for a whole layout. The caller may set `parent`. */
+kvstow_status kvs_head_plan_purge(kvs_head *head, const kvs_purge *purge);
+kvs_purge kvs_head_purge(const kvs_head *head);
+
+/* Takes the checksums of the blocks that lie wholly in a range of the payload. Threads may do so at
+ * once for ranges that do not overlap. */
+void kvs_head_sum(kvs_head *head, uint64_t offset, const kvs_extent *extents, size_t extent_count);
+
+/* Writes all `head_bytes`, once every block is summed. */
+void kvs_head_encode(const kvs_head *head, unsigned char *bytes);
+
+/* Checks the first KVS_HEADER_BYTES of an object that has `most_bytes` at most, and tells how long
+ * its head is. KVSTOW_DAMAGED, or KVSTOW_UNSUPPORTED for a sound header of a newer format. */
+kvstow_status kvs_head_measure(const unsigned char *bytes, uint64_t most_bytes,
+                               uint64_t *head_bytes);
+
+/* Checks and reads a head from the first `byte_count` bytes of an object. It allocates no more than
+ * a small multiple of them. The statuses are those of kvs_head_measure. */
+kvstow_status kvs_head_decode(kvs_head *head, const unsigned char *bytes, uint64_t byte_count);
+
+/* Whether the key is that of the description, under this secret. */
+bool kvs_head_has_true_key(const kvs_head *head, const kvs_digest *secret);
+
+/* The key of the first `position` tokens, from `chunk_start` to `end`. */
+kvs_digest kvs_head_key_at(const kvs_head *head, const kvs_digest *secret, uint64_t position);
+
+/* KVSTOW_DAMAGED unless a segment's or checkpoint's payload has the shape that the layout gives it.
+ * `region_bytes` gets each region's share. */
+kvstow_status kvs_head_check_shape(const kvs_head *head, const kvstow_layout *layout,
+                                   uint64_t *region_bytes);
+
+/* The same, and it must belong to the path and agree with its prompt up to `matched`. */
+kvstow_status kvs_head_check_fit(const kvs_head *head, const kvs_path *path, uint64_t matched,
+                                 uint64_t *region_bytes);
+
+/* KVSTOW_DAMAGED unless a window of the payload is made of whole blocks that match their checksums.
+ * Windows that start and end at multiples of KVS_BLOCK_BYTES, or with the payload, always are. */
+kvstow_status kvs_head_verify(const kvs_head *head, uint64_t offset, const kvs_extent *extents,
+                              size_t extent_count);
+
+#endif
