@@ -19,6 +19,17 @@ target_include_directories(kvstow_objects PRIVATE . ../include)
 target_compile_definitions(kvstow_objects PRIVATE KVSTOW_BUILDING_SHARED)
 target_link_libraries(kvstow_objects PRIVATE kvstow_dependencies)
 
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+target_link_libraries(kvstow_dependencies INTERFACE PkgConfig::XXHASH)
+# Some builds of xxHash pick their vector code at run time, which makes checksums twice as fast.
+include(CheckSymbolExists)
+set(CMAKE_REQUIRED_LIBRARIES PkgConfig::XXHASH)
+check_symbol_exists(XXH3_64bits_update_dispatch xxh_x86dispatch.h KVSTOW_HAS_XXH_DISPATCH)
+unset(CMAKE_REQUIRED_LIBRARIES)
+if(KVSTOW_HAS_XXH_DISPATCH)
+  target_compile_definitions(kvstow_objects PRIVATE KVS_XXH_DISPATCH)
+endif()
+
 file(GLOB rooms CONFIGURE_DEPENDS backend/CMakeLists.txt tier/disk/CMakeLists.txt)
 foreach(room ${rooms})
   cmake_path(GET room PARENT_PATH room)
