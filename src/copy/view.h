@@ -24,6 +24,9 @@ typedef struct kvs_view {
     const uint32_t *pages; /* NULL without a page table; pages[0] is page `first_page`. */
     uint64_t first_page;
     uint64_t low, high; /* The touched bytes lie in [low, high) of the buffer. */
+    uint64_t page_span; /* From the lowest page touched to the highest. */
+    const char *what;   /* With `index`, its name in messages. */
+    size_t index;
 } kvs_view;
 
 /* Where a row starts in the view's buffer. */
@@ -37,11 +40,19 @@ static inline uint64_t kvs_view_offset(const kvs_view *view, uint64_t plane, uin
            row % view->page_rows * view->row_stride;
 }
 
+/* A copy of the part of a page table that a call touches. Views may share one. */
+typedef struct kvs_page_table {
+    const uint32_t *original;
+    uint32_t *pages;
+    uint64_t count;
+    uint32_t lowest, highest, highest_before_last;
+} kvs_page_table;
+
 /* The views of one call. It owns copies of their page tables. Zero is an empty set. */
 typedef struct kvs_views {
     kvs_view *views;
     size_t count, capacity;
-    struct kvs_page_table *tables;
+    kvs_page_table *tables;
     size_t table_count, table_capacity;
 } kvs_views;
 

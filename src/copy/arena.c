@@ -1,0 +1,357 @@
+/* Hands out the arena's granules, and warms and trims its slabs. */
+#include "copy/arena.h"
+
+#include "copy/transfer.h"
+#include "os/bits.h"
+#include "os/report.h"
+#include "os/thread.h"
+
+/* Registering this much holds the engine's launches up for under 2 ms. */
+#define SLAB_BYTES (32 * KVS_MIB)
+#define SLAB_GRANULES (SLAB_BYTES / KVS_GRANULE_BYTES)
+
+/* Shorter holes make slow copies, so they are used last. */
+#define GOOD_RUN_GRANULES 64
+
+typedef struct granule_map {
+    uint64_t taken[SLAB_GRANULES / 64];
+    uint64_t resident[SLAB_GRANULES / 64];
+} granule_map;
+
+typedef struct slab {
+    granule_map *map; /* NULL until the slab is committed. */
+    uint32_t granules, free_granules;
+    bool touched;
+    atomic_bool pinned;
+} slab;
+
+struct kvs_arena {
+    kvstow_copier *copier;
+    unsigned char *memory;
+    uint64_t bytes, floor_bytes;
+    slab *slabs;
+    size_t slab_count;
+
+    kvs_mutex lock;
+    kvs_condition changed;
+    size_t first_open; /* Every slab before it is full. */
+    uint64_t free_granules, resident_granules;
+
+    kvs_thread warmer;
+    size_t slabs_to_warm;
+    const slab *warming; /* In the warmer's hands, outside the lock. */
+    bool warmer_started, asked, warmer_busy, pinning_ended, closing;
+};
+
+static unsigned char *slab_memory(const kvs_arena *arena, const slab *each)
+{
+    return arena->memory + (size_t)(each - arena->slabs) * SLAB_BYTES;
+}
+
+static size_t slab_bytes(const slab *each)
+{
+    return each->granules * KVS_GRANULE_BYTES;
+}
+
+static bool commit(kvs_arena *arena, slab *each)
+{
+    if (each->map)
+        return true;
+    if (!kvs_system.commit(slab_memory(arena, each), slab_bytes(each))) {
+        kvs_set_message("the system refused %zu more bytes of memory; lower the RAM budget",
+                        slab_bytes(each));
+        return false;
+    }
+    each->map = kvs_allocate(1, sizeof *each->map);
+    return each->map != NULL;
+}
+
+/* ---- Warming ------------------------------------------------------------------------------- */
+
+static bool floor_allows(const kvs_arena *arena, uint64_t bytes)
+{
+    kvs_memory_figures figures;
+    return !arena->floor_bytes || !kvs_system.read_memory(&figures) ||
+           figures.available_bytes - kvs_min(figures.available_bytes, bytes) >= arena->floor_bytes;
+}
+
+/* Called without the lock. False if warming must stop here. */
+static bool touch(kvs_arena *arena, slab *each)
+{
+    kvs_lock(&arena->lock);
+    bool whole =
+        each->map && kvs_bits_find(each->map->resident, 0, each->granules, false) == each->granules;
+    kvs_unlock(&arena->lock);
+    if (!whole && !floor_allows(arena, slab_bytes(each)))
+        return false;
+    kvs_lock(&arena->lock);
+    each->touched = commit(arena, each);
+    if (each->touched)
+        arena->resident_granules += kvs_bits_set(each->map->resident, 0, each->granules, true);
+    kvs_unlock(&arena->lock);
+    if (each->touched)
+        kvs_pages_touch(slab_memory(arena, each), slab_bytes(each));
+    return each->touched;
+}
+
+static void warm_slabs(kvs_arena *arena)
+{
+    bool pinning = !arena->pinning_ended, going = true;
+    for (size_t i = 0; going && i < arena->slabs_to_warm && !arena->closing; i++) {
+        slab *each = &arena->slabs[i];
+        if (each->touched && (!pinning || atomic_load(&each->pinned)))
+            continue;
+        arena->warming = each;
+        kvs_unlock(&arena->lock);
+        going = each->touched || touch(arena, each);
+        kvstow_status status = KVSTOW_PENDING;
+        if (going && pinning)
+            status = kvs_copier_pin(arena->copier, slab_memory(arena, each), slab_bytes(each));
+        kvs_lock(&arena->lock);
+        pinning = status == KVSTOW_OK;
+        atomic_store(&each->pinned, pinning);
+        /* Asking again after a refusal can spoil the engine's own pinning. */
+        arena->pinning_ended |= status == KVSTOW_NO_ROOM || status == KVSTOW_UNAVAILABLE;
+        arena->warming = NULL;
+        kvs_wake_all(&arena->changed);
+    }
+}
+
+static void run_warmer(void *argument)
+{
+    kvs_arena *arena = argument;
+    kvs_lock(&arena->lock);
+    while (!arena->closing) {
+        if (!arena->asked) {
+            kvs_wait(&arena->changed, &arena->lock);
+            continue;
+        }
+        arena->asked = false;
+        arena->warmer_busy = true;
+        warm_slabs(arena);
+        arena->warmer_busy = false;
+        kvs_wake_all(&arena->changed);
+    }
+    kvs_unlock(&arena->lock);
+}
+
+void kvs_arena_warm(kvs_arena *arena, uint64_t bytes)
+{
+    kvs_lock(&arena->lock);
+    size_t slabs = kvs_min(kvs_divide_up(bytes, SLAB_BYTES), arena->slab_count);
+    arena->slabs_to_warm = kvs_max(arena->slabs_to_warm, slabs);
+    /* Without the thread all still works, through staging. */
+    if (!arena->warmer_started)
+        arena->warmer_started = kvs_system.start_thread(&arena->warmer, run_warmer, arena);
+    arena->asked = arena->warmer_started;
+    kvs_wake_all(&arena->changed);
+    kvs_unlock(&arena->lock);
+}
+
+bool kvs_arena_await_warm(kvs_arena *arena, uint64_t deadline_ns)
+{
+    kvs_lock(&arena->lock);
+    bool in_time = true;
+    while (in_time && (arena->asked || arena->warmer_busy))
+        in_time = kvs_wait_until(&arena->changed, &arena->lock, deadline_ns);
+    kvs_unlock(&arena->lock);
+    return in_time;
+}
+
+/* ---- Taking and giving --------------------------------------------------------------------- */
+
+typedef struct request {
+    kvs_blob *blob;
+    size_t capacity;
+    uint64_t missing_bytes;
+} request;
+
+static bool take_from(kvs_arena *arena, slab *each, request *wanted, uint64_t shortest_run)
+{
+    if (!commit(arena, each))
+        return false;
+    kvs_blob *blob = wanted->blob;
+    for (uint64_t start = 0, end = 0; wanted->missing_bytes && end < each->granules;) {
+        uint64_t missing = kvs_divide_up(wanted->missing_bytes, KVS_GRANULE_BYTES);
+        start = kvs_bits_find(each->map->taken, end, each->granules, false);
+        end =
+            kvs_bits_find(each->map->taken, start, kvs_min(each->granules, start + missing), true);
+        if (end - start < kvs_min(shortest_run, missing))
+            continue;
+        if (!kvs_grow(&blob->extents, &wanted->capacity, blob->extent_count + 1,
+                      sizeof *blob->extents))
+            return false;
+        uint64_t bytes = kvs_min((end - start) * KVS_GRANULE_BYTES, wanted->missing_bytes);
+        blob->extents[blob->extent_count++] =
+            (kvs_extent){slab_memory(arena, each) + start * KVS_GRANULE_BYTES, bytes};
+        wanted->missing_bytes -= bytes;
+        each->free_granules -= kvs_bits_set(each->map->taken, start, end, true);
+        arena->free_granules -= end - start;
+        arena->resident_granules += kvs_bits_set(each->map->resident, start, end, true);
+    }
+    return true;
+}
+
+static bool take_runs(kvs_arena *arena, request *wanted, uint64_t shortest_run)
+{
+    for (size_t i = arena->first_open; wanted->missing_bytes && i < arena->slab_count; i++) {
+        slab *each = &arena->slabs[i];
+        uint64_t missing = kvs_divide_up(wanted->missing_bytes, KVS_GRANULE_BYTES);
+        if (each->free_granules >= kvs_min(shortest_run, missing) &&
+            !take_from(arena, each, wanted, shortest_run))
+            return false;
+        if (i == arena->first_open && !each->free_granules)
+            arena->first_open++;
+    }
+    return true;
+}
+
+kvstow_status kvs_arena_take(kvs_arena *arena, uint64_t bytes, kvs_blob *blob)
+{
+    *blob = (kvs_blob){.bytes = bytes};
+    request wanted = {.blob = blob, .missing_bytes = bytes};
+    kvstow_status status = KVSTOW_OK;
+    kvs_lock(&arena->lock);
+    if (kvs_divide_up(bytes, KVS_GRANULE_BYTES) > arena->free_granules)
+        status = KVS_FAIL(KVSTOW_NO_ROOM, "the arena has no %" PRIu64 " free bytes", bytes);
+    else if (!take_runs(arena, &wanted, GOOD_RUN_GRANULES) || !take_runs(arena, &wanted, 1))
+        status = KVSTOW_NO_MEMORY;
+    kvs_unlock(&arena->lock);
+    if (status)
+        kvs_arena_give(arena, blob);
+    return status;
+}
+
+void kvs_arena_give(kvs_arena *arena, kvs_blob *blob)
+{
+    kvs_lock(&arena->lock);
+    for (size_t i = 0; i < blob->extent_count; i++) {
+        uint64_t offset = (uint64_t)(blob->extents[i].memory - arena->memory);
+        uint64_t start = offset % SLAB_BYTES / KVS_GRANULE_BYTES;
+        uint64_t count = kvs_divide_up(blob->extents[i].bytes, KVS_GRANULE_BYTES);
+        slab *each = &arena->slabs[offset / SLAB_BYTES];
+        each->free_granules += kvs_bits_set(each->map->taken, start, start + count, false);
+        arena->free_granules += count;
+        arena->first_open = kvs_min(arena->first_open, offset / SLAB_BYTES);
+    }
+    kvs_unlock(&arena->lock);
+    kvs_free(blob->extents);
+    *blob = (kvs_blob){0};
+}
+
+uint32_t kvs_arena_pinning(const kvs_arena *arena, const unsigned char *memory)
+{
+    size_t index = (size_t)(memory - arena->memory) / SLAB_BYTES;
+    return atomic_load(&arena->slabs[index].pinned) ? (uint32_t)index + 1 : 0;
+}
+
+/* ---- Trimming ------------------------------------------------------------------------------ */
+
+static bool unpin(kvs_arena *arena, slab *each)
+{
+    if (atomic_load(&each->pinned) &&
+        kvs_copier_unpin(arena->copier, slab_memory(arena, each), slab_bytes(each)))
+        atomic_store(&each->pinned, false);
+    return !atomic_load(&each->pinned);
+}
+
+static void discard_free_runs(kvs_arena *arena, slab *each)
+{
+    for (uint64_t start = 0, end = 0; end < each->granules;) {
+        start = kvs_bits_find(each->map->taken, end, each->granules, false);
+        end = kvs_bits_find(each->map->taken, start, each->granules, true);
+        uint64_t discarded = kvs_bits_set(each->map->resident, start, end, false);
+        if (!discarded)
+            continue;
+        kvs_pages_discard(slab_memory(arena, each) + start * KVS_GRANULE_BYTES,
+                          (end - start) * KVS_GRANULE_BYTES);
+        arena->resident_granules -= discarded;
+        each->touched = false;
+    }
+}
+
+void kvs_arena_trim(kvs_arena *arena, uint64_t bytes)
+{
+    kvs_lock(&arena->lock);
+    if (arena->resident_granules * KVS_GRANULE_BYTES > bytes)
+        arena->slabs_to_warm = 0;
+    for (size_t i = arena->slab_count;
+         i-- > 0 && arena->resident_granules * KVS_GRANULE_BYTES > bytes;) {
+        slab *each = &arena->slabs[i];
+        while (arena->warming == each)
+            kvs_wait(&arena->changed, &arena->lock);
+        if (each->map && each->free_granules == each->granules)
+            unpin(arena, each);
+        if (each->map && !atomic_load(&each->pinned))
+            discard_free_runs(arena, each);
+    }
+    kvs_unlock(&arena->lock);
+}
+
+uint64_t kvs_arena_resident_bytes(kvs_arena *arena)
+{
+    kvs_lock(&arena->lock);
+    uint64_t granules = arena->resident_granules;
+    kvs_unlock(&arena->lock);
+    return granules * KVS_GRANULE_BYTES;
+}
+
+/* ---- Opening and closing ------------------------------------------------------------------- */
+
+kvstow_status kvs_arena_open(kvstow_copier *copier, uint64_t bytes, uint64_t floor_bytes,
+                             kvs_arena **arena)
+{
+    kvs_arena *made = kvs_allocate(1, sizeof *made);
+    if (!made)
+        return KVSTOW_NO_MEMORY;
+    kvs_mutex_init(&made->lock);
+    kvs_condition_init(&made->changed);
+    made->copier = copier;
+    made->floor_bytes = floor_bytes;
+    made->free_granules = kvs_max(bytes / KVS_GRANULE_BYTES, 1);
+    made->bytes = made->free_granules * KVS_GRANULE_BYTES;
+    size_t slab_count = kvs_divide_up(made->bytes, SLAB_BYTES);
+    made->memory = kvs_system.map(made->bytes);
+    if (made->memory)
+        made->slabs = kvs_allocate(slab_count, sizeof *made->slabs);
+    if (!made->slabs) {
+        kvs_arena_close(made);
+        return KVS_FAIL(KVSTOW_NO_MEMORY,
+                        "cannot reserve memory for a budget of %" PRIu64 " bytes; lower it", bytes);
+    }
+    made->slab_count = slab_count;
+    for (size_t i = 0; i < slab_count; i++) {
+        made->slabs[i].granules = kvs_min(SLAB_GRANULES, made->free_granules - i * SLAB_GRANULES);
+        made->slabs[i].free_granules = made->slabs[i].granules;
+    }
+    *arena = made;
+    return KVSTOW_OK;
+}
+
+void kvs_arena_close(kvs_arena *arena)
+{
+    if (!arena)
+        return;
+    kvs_lock(&arena->lock);
+    arena->closing = true;
+    kvs_wake_all(&arena->changed);
+    kvs_unlock(&arena->lock);
+    if (arena->warmer_started)
+        kvs_thread_join(&arena->warmer);
+    bool unpinned = true;
+    for (size_t i = 0; i < arena->slab_count; i++) {
+        unpinned &= unpin(arena, &arena->slabs[i]);
+        kvs_free(arena->slabs[i].map);
+    }
+    /* The runtime would take whatever came to lie at a registered address for pinned memory. */
+    for (size_t i = 0; !unpinned && i < arena->slab_count; i++) {
+        if (!atomic_load(&arena->slabs[i].pinned))
+            kvs_pages_discard(slab_memory(arena, &arena->slabs[i]), slab_bytes(&arena->slabs[i]));
+    }
+    if (arena->memory && unpinned)
+        kvs_system.unmap(arena->memory, arena->bytes);
+    kvs_free(arena->slabs);
+    kvs_condition_destroy(&arena->changed);
+    kvs_mutex_destroy(&arena->lock);
+    kvs_free(arena);
+}

@@ -1,0 +1,50 @@
+/* The memory that parked state lives in: one range of address space, used from the bottom up.
+ *
+ * It is handed out in granules, as any number of extents, so it never fails for fragmentation. A
+ * thread touches and pins it a slab at a time, ahead of need. Until a slab is pinned, or if it
+ * cannot be, its bytes go through staging. */
+#ifndef KVS_COPY_ARENA_H
+#define KVS_COPY_ARENA_H
+
+#include "copy/extent.h"
+
+#include <kvstow/copy.h>
+
+#include <stdbool.h>
+
+typedef struct kvs_arena kvs_arena;
+
+/* Memory from an arena. Zero is an empty blob. */
+typedef struct kvs_blob {
+    kvs_extent *extents; /* None crosses a slab, and only the last may end inside a granule. */
+    size_t extent_count;
+    uint64_t bytes;
+} kvs_blob;
+
+/* Warming stops where it would take free system memory below `floor_bytes`. */
+kvstow_status kvs_arena_open(kvstow_copier *copier, uint64_t bytes, uint64_t floor_bytes,
+                             kvs_arena **arena);
+void kvs_arena_close(kvs_arena *arena);
+
+/* KVSTOW_NO_ROOM if too few granules are free. */
+kvstow_status kvs_arena_take(kvs_arena *arena, uint64_t bytes, kvs_blob *blob);
+void kvs_arena_give(kvs_arena *arena, kvs_blob *blob);
+
+/* A kvs_span's `pinning` for taken memory. It only ever changes from 0 while the memory is taken.
+ */
+uint32_t kvs_arena_pinning(const kvs_arena *arena, const unsigned char *memory);
+
+/* Has the first `bytes` warmed in the background. Call it after transfers too, with 0 if need be:
+ * pinning cannot begin before a device is in use. */
+void kvs_arena_warm(kvs_arena *arena, uint64_t bytes);
+
+/* False if the warming still goes on at the deadline. */
+bool kvs_arena_await_warm(kvs_arena *arena, uint64_t deadline_ns);
+
+uint64_t kvs_arena_resident_bytes(kvs_arena *arena);
+
+/* Gives free memory back to the system until at most `bytes` are resident, as far as it can: a
+ * pinned slab goes only when all of it is free. */
+void kvs_arena_trim(kvs_arena *arena, uint64_t bytes);
+
+#endif

@@ -1,0 +1,66 @@
+/* The retention rule. */
+#include "index/retention.h"
+
+#include "os/memory.h"
+
+/* Bounds how long a prefix that was once popular outlasts newcomers. */
+#define MOST_COUNTED_USES 32
+
+/* Even a token without rows takes its place in the index. */
+#define INDEX_BYTES_PER_TOKEN 4
+
+static double worth(const kvstow_layout *layout, uint64_t tokens, uint64_t checkpoint_bytes)
+{
+    double bytes = (double)tokens * (layout->token_bytes + INDEX_BYTES_PER_TOKEN);
+    return (double)tokens * (double)layout->spec.recompute_ns_per_token /
+           (bytes + (double)checkpoint_bytes + 1);
+}
+
+static double weight(kvs_usage usage)
+{
+    return 1 + (double)kvs_min(usage.uses, MOST_COUNTED_USES);
+}
+
+double kvs_rank_leaf(const kvstow_layout *layout, kvs_usage usage)
+{
+    if (layout->has_running)
+        return 0;
+    return usage.clock + weight(usage) * worth(layout, KVS_MOST_TOKENS, 0);
+}
+
+double kvs_rank_checkpoint(const kvstow_layout *layout, kvs_usage usage, uint64_t position,
+                           uint64_t bytes, bool superseded, uint64_t previous)
+{
+    /* Unfinished rows alone save a few tokens, and are not worth keeping behind the end. */
+    if (!layout->has_running)
+        return superseded ? usage.clock : kvs_rank_leaf(layout, usage);
+    /* The hit that led to the later checkpoint says nothing for this one. At half the worth it
+     * stays below the later one, whatever their sizes. */
+    if (superseded) {
+        usage.uses -= usage.uses > 0;
+        return usage.clock + weight(usage) * worth(layout, position - previous, bytes) / 2;
+    }
+    return usage.clock + weight(usage) * worth(layout, position, bytes);
+}
+
+size_t kvs_thin_checkpoints(const kvs_thinning *checkpoints, size_t count, uint64_t kept)
+{
+    size_t choice = count;
+    uint64_t droppable = 0;
+    double least_loss = 0;
+    for (size_t i = 0; i + 1 < count; i++) {
+        if (checkpoints[i].stays)
+            continue;
+        /* The gap that dropping it leaves, against how far back an edit must reach to feel it. */
+        uint64_t gap = checkpoints[i + 1].position - (i ? checkpoints[i - 1].position : 0);
+        double loss =
+            (double)gap / (double)(checkpoints[count - 1].position - checkpoints[i].position);
+        /* The first is most often the end of a system prompt, so it goes last. */
+        if (choice == count || choice == 0 || loss < least_loss) {
+            choice = i;
+            least_loss = loss;
+        }
+        droppable++;
+    }
+    return droppable + 1 > kept ? choice : count;
+}
