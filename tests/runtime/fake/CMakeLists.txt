@@ -22,3 +22,6 @@ function(add_fake name source linux_name version windows_name)
 endfunction()
 
 add_fake(cuda cuda.c cuda 1 nvcuda)
+add_fake(hip5 hip.c amdhip64 5 amdhip64)
+add_fake(hip6 hip.c amdhip64 6 amdhip64_6)
+add_fake(hip7 hip.c amdhip64 7 amdhip64_7)

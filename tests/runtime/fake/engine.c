@@ -253,7 +253,9 @@ static fake_gpu table = {
     .end_capture = end_capture,
 };
 
-FAKE_EXPORT const fake_gpu *fake_gpu_get(void)
+FAKE_EXPORT const fake_gpu *fake_gpu_get(void);
+
+const fake_gpu *fake_gpu_get(void)
 {
     table.backend_name = sim_runtime.hip ? "hip" : "cuda";
     table.version = sim_runtime.version;
