@@ -62,7 +62,7 @@ test-python: all setup-python setup-vendors
 test-windows: setup-windows build-windows
 	scripts/with-wine.sh $(ctest) $(BUILD)/windows
 
-lint: packages-test all setup-python setup-clang setup-windows configure-windows
+lint: packages-test all setup-python setup-vendors setup-clang setup-windows configure-windows
 	$(run) scripts/lint.sh
 
 format: setup-python setup-clang

@@ -24,8 +24,10 @@ tidy() {
 # gnu_printf attribute that mingw-w64 needs.
 tidy_all() {
     local windows_only result=0
+    local vendor_headers=("--extra-arg-before=-idirafter${KVSTOW_CUDA_INCLUDE:-.}"
+        "--extra-arg-before=-idirafter${KVSTOW_HIP_INCLUDE:-.}")
     windows_only=$(comm -13 <(compiled_in "$BUILD") <(compiled_in "$BUILD/windows"))
-    sources c | grep -vxF "$windows_only" | tidy "$BUILD" || result=1
+    sources c | grep -vxF "$windows_only" | tidy "$BUILD" "${vendor_headers[@]}" || result=1
     compiled_in "$BUILD/windows" | xargs -d '\n' grep -l _WIN32 | sort -u - <(echo "$windows_only") |
         tidy "$BUILD/windows" --extra-arg-before=--target=x86_64-w64-mingw32 \
             --extra-arg=-Wno-ignored-attributes || result=1

@@ -10,4 +10,4 @@ if [[ ! -x $VENV/bin/uv ]]; then
     [[ -x $VENV/bin/pip ]] || python3 -m venv "$VENV"
     quietly "$VENV/bin/python" -m pip install uv
 fi
-quietly "$VENV/bin/uv" pip install --python "$VENV/bin/python" -r python/requirements-dev.txt
+quietly "$VENV/bin/uv" pip install --python "$VENV/bin/python" -r pyproject.toml --all-extras

@@ -6,12 +6,12 @@ lock vendors
 
 # Unpacked and not installed, which would put an old HIP on the loader's path.
 unpack_hip_headers() (
-    headers=$TOOLS/vendor/hip-headers
+    headers=$TOOLS/hip-headers
     [[ -d $headers ]] && exit
     work=$(mktemp -d "$TOOLS/download.XXXXXX")
     trap 'rm -rf "$work"' EXIT
     cd "$work"
-    mkdir -p lists/partial cache "$TOOLS/vendor"
+    mkdir -p lists/partial cache
     # The machine's package lists may be absent or stale, and updating those would need root.
     private=(-o Dir::State::Lists="$work/lists" -o Dir::Cache="$work/cache"
         -o APT::Sandbox::User="$(id -un)")

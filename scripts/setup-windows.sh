@@ -48,6 +48,17 @@ build_cmocka() {
     quietly ninja -C "$work/build" install
 }
 
+# xxHash needs no build: its header holds all of it.
+describe_xxhash() {
+    cp "$(pkg-config --variable=includedir libxxhash)/xxhash.h" "$prefix/include"
+    cat >"$prefix/lib/pkgconfig/libxxhash.pc" <<END
+Name: xxhash
+Description: xxHash as a header
+Version: $(pkg-config --modversion libxxhash)
+Cflags: -I$prefix/include -DXXH_INLINE_ALL
+END
+}
+
 scripts/packages.sh windows
 [[ -f $prefix/.made ]] && exit
 say "cross-building libsodium and cmocka"
@@ -57,5 +68,6 @@ quietly private_apt update || say "not every source list could be read; going on
 (cd "$work" && quietly private_apt source libsodium cmocka)
 build_sodium
 build_cmocka
+describe_xxhash
 rm -rf "$work"
 touch "$prefix/.made"

@@ -2,12 +2,20 @@
 # Runs a command with the environment through which tests find the build and what set-up installed.
 source "$(dirname "$0")/common.sh"
 
+# offer VARIABLE PATH...: the first path that exists, unless the user has set the variable.
+offer() {
+    local path
+    for path in "${@:2}"; do
+        [[ ${!1:-} || ! -e $path ]] || export "$1=$path"
+    done
+}
+
+offer KVSTOW_LIBRARY "$BUILD/libkvstow.so"
+offer KVSTOW_PROGRAM "$BUILD/kvstow"
+offer KVSTOW_LLAMA_SERVER "$TOOLS/llama/bin/llama-server"
+offer KVSTOW_CUDA_INCLUDE "$TOOLS"/vendor/targets/*/include /usr/local/cuda/include
+offer KVSTOW_HIP_INCLUDE "$TOOLS/hip-headers/usr/include"
+offer KVSTOW_HIP_LIBRARY "$TOOLS/vendor/lib/libamdhip64.so.6"
 export PYTHONPATH=$PWD/python${PYTHONPATH:+:$PYTHONPATH}
-export KVSTOW_LIBRARY=${KVSTOW_LIBRARY:-$BUILD/libkvstow.so}
-export KVSTOW_PROGRAM=${KVSTOW_PROGRAM:-$BUILD/kvstow}
-export KVSTOW_VENDOR_DIR=${KVSTOW_VENDOR_DIR:-$TOOLS/vendor}
-if [[ -x $TOOLS/llama/bin/llama-server ]]; then
-    export KVSTOW_LLAMA_SERVER=${KVSTOW_LLAMA_SERVER:-$TOOLS/llama/bin/llama-server}
-fi
 export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
 exec "$@"
