@@ -11,4 +11,3 @@ have_both || scripts/packages.sh clang-14
 have_both && exit
 [[ $(conda_program) ]] || die "this release has no clang-tidy-14; install micromamba or conda"
 conda_install clang clang-tools=14.0.6 clang-14=14.0.6
-ln -sf clang-tidy "$TOOLS/clang/bin/clang-tidy-14"
