@@ -1,0 +1,330 @@
+/* The back-end table over the CUDA driver API, on each device's primary context. Driver calls leave
+ * the runtime API's last error alone. */
+#include "backend/cuda_entries.h"
+
+#include "os/memory.h"
+
+static kvstow_error_kind classify(void *context, int code)
+{
+    (void)context;
+    switch (code) {
+    case KVS_CUDA_ERROR_NOT_READY:
+        return KVSTOW_ERROR_NOT_READY;
+    case KVS_CUDA_ERROR_INVALID_VALUE:
+        return KVSTOW_ERROR_INVALID_ARGUMENT;
+    case KVS_CUDA_ERROR_DEINITIALIZED:
+    case KVS_CUDA_ERROR_ECC_UNCORRECTABLE:
+    case KVS_CUDA_ERROR_CONTAINED:
+    case KVS_CUDA_ERROR_ILLEGAL_ADDRESS:
+    case KVS_CUDA_ERROR_LAUNCH_TIMEOUT:
+    case KVS_CUDA_ERROR_CONTEXT_IS_DESTROYED:
+    case KVS_CUDA_ERROR_ASSERT:
+    case KVS_CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case KVS_CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case KVS_CUDA_ERROR_MISALIGNED_ADDRESS:
+    case KVS_CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case KVS_CUDA_ERROR_INVALID_PC:
+    case KVS_CUDA_ERROR_LAUNCH_FAILED:
+    case KVS_CUDA_ERROR_TENSOR_MEMORY_LEAK:
+    case KVS_CUDA_ERROR_MPS_CLIENT_TERMINATED:
+    case KVS_CUDA_ERROR_EXTERNAL_DEVICE:
+    case KVS_CUDA_ERROR_UNKNOWN:
+        return KVSTOW_ERROR_FATAL;
+    default:
+        return KVSTOW_ERROR_RECOVERABLE;
+    }
+}
+
+static const char *error_name(void *context, int code)
+{
+    const kvs_cuda *cuda = context;
+    const char *name = NULL;
+    return cuda->cuGetErrorName(code, &name) == 0 ? name : NULL;
+}
+
+static int device_count(void *context, uint32_t *count)
+{
+    const kvs_cuda *cuda = context;
+    int devices = 0, code = cuda->cuInit(0);
+    if (code == 0)
+        code = cuda->cuDeviceGetCount(&devices);
+    *count = (uint32_t)devices;
+    return code;
+}
+
+static int device_in_use(void *context, uint32_t ordinal)
+{
+    const kvs_cuda *cuda = context;
+    int count = 0, device = 0, active = 0;
+    unsigned flags = 0;
+    return cuda->cuDeviceGetCount(&count) == 0 && ordinal < (uint32_t)count &&
+           cuda->cuDeviceGet(&device, (int)ordinal) == 0 &&
+           cuda->cuDevicePrimaryCtxGetState(device, &flags, &active) == 0 && active;
+}
+
+static int device_describe(void *context, uint32_t ordinal, kvstow_device_info *info)
+{
+    const kvs_cuda *cuda = context;
+    size_t bytes = 0;
+    int device = 0, code = cuda->cuDeviceGet(&device, (int)ordinal);
+    if (code == 0)
+        code = cuda->cuDeviceGetName(info->name, sizeof info->name, device);
+    if (code == 0)
+        code = cuda->cuDeviceTotalMem_v2(&bytes, device);
+    info->memory_bytes = bytes;
+    return code;
+}
+
+static int device_open(void *context, uint32_t ordinal)
+{
+    kvs_cuda *cuda = context;
+    if (ordinal >= KVSTOW_MOST_DEVICES)
+        return KVS_CUDA_ERROR_INVALID_VALUE;
+    void *primary = NULL;
+    int device = 0, code = cuda->cuDeviceGet(&device, (int)ordinal);
+    if (code == 0)
+        code = cuda->cuDevicePrimaryCtxRetain(&primary, device);
+    if (code == 0)
+        atomic_store(&cuda->contexts[ordinal], primary);
+    return code;
+}
+
+static void device_close(void *context, uint32_t ordinal)
+{
+    const kvs_cuda *cuda = context;
+    int device = 0;
+    if (cuda->cuDeviceGet(&device, (int)ordinal) == 0)
+        cuda->cuDevicePrimaryCtxRelease_v2(device);
+}
+
+static int enter(void *context, uint32_t device, kvstow_scope *scope)
+{
+    kvs_cuda *cuda = context;
+    if (device >= KVSTOW_MOST_DEVICES)
+        return KVS_CUDA_ERROR_INVALID_VALUE;
+    int code = cuda->cuCtxPushCurrent_v2(atomic_load(&cuda->contexts[device]));
+    if (code != 0)
+        return code;
+    int mode = KVS_CU_STREAM_CAPTURE_MODE_RELAXED;
+    code = cuda->cuThreadExchangeStreamCaptureMode(&mode);
+    scope->saved[0] = (uint64_t)mode;
+    void *popped = NULL;
+    if (code != 0)
+        cuda->cuCtxPopCurrent_v2(&popped);
+    return code;
+}
+
+static void leave(void *context, kvstow_scope *scope)
+{
+    const kvs_cuda *cuda = context;
+    int mode = (int)scope->saved[0];
+    void *popped = NULL;
+    cuda->cuThreadExchangeStreamCaptureMode(&mode);
+    cuda->cuCtxPopCurrent_v2(&popped);
+}
+
+static int stream_create(void *context, uint32_t device, void **stream)
+{
+    (void)device;
+    const kvs_cuda *cuda = context;
+    int least = 0, greatest = 0, code = cuda->cuCtxGetStreamPriorityRange(&least, &greatest);
+    return code ? code
+                : cuda->cuStreamCreateWithPriority(stream, KVS_CU_STREAM_NON_BLOCKING, greatest);
+}
+
+static int stream_destroy(void *context, void *stream)
+{
+    return ((const kvs_cuda *)context)->cuStreamDestroy_v2(stream);
+}
+
+static int stream_synchronize(void *context, void *stream)
+{
+    return ((const kvs_cuda *)context)->cuStreamSynchronize(stream);
+}
+
+static int stream_wait_event(void *context, void *stream, void *event)
+{
+    return ((const kvs_cuda *)context)->cuStreamWaitEvent(stream, event, 0);
+}
+
+static int stream_capturing(void *context, void *stream, int *capturing)
+{
+    int code = ((const kvs_cuda *)context)->cuStreamIsCapturing(stream, capturing);
+    /* Stream 0, while a stream that it synchronizes with is capturing. */
+    if (code != KVS_CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
+        return code;
+    *capturing = 1;
+    return 0;
+}
+
+static int event_record(void *context, void *stream, void **event)
+{
+    const kvs_cuda *cuda = context;
+    if (!*event) {
+        void *created = NULL;
+        int code = cuda->cuEventCreate(&created, KVS_CU_EVENT_DISABLE_TIMING);
+        if (code != 0)
+            return code;
+        *event = created;
+    }
+    return cuda->cuEventRecord(*event, stream);
+}
+
+static int event_query(void *context, void *event)
+{
+    return ((const kvs_cuda *)context)->cuEventQuery(event);
+}
+
+static int event_synchronize(void *context, void *event)
+{
+    return ((const kvs_cuda *)context)->cuEventSynchronize(event);
+}
+
+static int event_destroy(void *context, void *event)
+{
+    return ((const kvs_cuda *)context)->cuEventDestroy_v2(event);
+}
+
+static int pinned_allocate(void *context, uint64_t bytes, void **memory, void **handle)
+{
+    *handle = NULL;
+    return ((const kvs_cuda *)context)
+        ->cuMemHostAlloc(memory, bytes,
+                         KVS_CU_MEMHOSTALLOC_PORTABLE | KVS_CU_MEMHOSTALLOC_DEVICEMAP);
+}
+
+static int pinned_free(void *context, void *memory, void *handle)
+{
+    (void)handle;
+    return ((const kvs_cuda *)context)->cuMemFreeHost(memory);
+}
+
+static int host_register(void *context, void *memory, uint64_t bytes)
+{
+    return ((const kvs_cuda *)context)
+        ->cuMemHostRegister_v2(memory, bytes, KVS_CU_MEMHOSTREGISTER_PORTABLE);
+}
+
+static int host_unregister(void *context, void *memory)
+{
+    return ((const kvs_cuda *)context)->cuMemHostUnregister(memory);
+}
+
+static kvs_cuda_address address_of(const kvstow_run *run)
+{
+    return (uintptr_t)run->buffer + run->offset;
+}
+
+static int copy(void *context, void *stream, kvstow_direction direction, const kvstow_run *run)
+{
+    const kvs_cuda *cuda = context;
+    return direction == KVSTOW_TO_HOST
+               ? cuda->cuMemcpyDtoHAsync_v2(run->host, address_of(run), run->bytes, stream)
+               : cuda->cuMemcpyHtoDAsync_v2(address_of(run), run->host, run->bytes, stream);
+}
+
+static int copy_2d(void *context, void *stream, kvstow_direction direction, const kvstow_run *first,
+                   uint64_t count, uint64_t device_pitch, uint64_t host_pitch)
+{
+    kvs_cuda_side device = {.memory_type = KVS_CU_MEMORYTYPE_DEVICE,
+                            .device = address_of(first),
+                            .pitch = device_pitch};
+    kvs_cuda_side host = {
+        .memory_type = KVS_CU_MEMORYTYPE_HOST, .host = first->host, .pitch = host_pitch};
+    kvs_cuda_copy_2d grid = {.source = direction == KVSTOW_TO_HOST ? device : host,
+                             .destination = direction == KVSTOW_TO_HOST ? host : device,
+                             .width_bytes = first->bytes,
+                             .height = count};
+    return ((const kvs_cuda *)context)->cuMemcpy2DAsync_v2(&grid, stream);
+}
+
+static int call_batch(const kvs_cuda *cuda, void *stream, kvstow_direction direction,
+                      const kvstow_run *runs, size_t count)
+{
+    kvs_cuda_address *devices = kvs_allocate(count, 2 * sizeof *devices + sizeof(size_t));
+    if (!devices)
+        return KVS_CUDA_ERROR_NOT_SUPPORTED;
+    kvs_cuda_address *hosts = devices + count;
+    size_t *sizes = (size_t *)(hosts + count);
+    for (size_t i = 0; i < count; i++) {
+        devices[i] = address_of(&runs[i]);
+        hosts[i] = (uintptr_t)runs[i].host;
+        sizes[i] = runs[i].bytes;
+    }
+    kvs_cuda_address *to = direction == KVSTOW_TO_HOST ? hosts : devices;
+    kvs_cuda_address *from = direction == KVSTOW_TO_HOST ? devices : hosts;
+    kvs_cuda_copy_attributes attributes = {.source_access_order =
+                                               KVS_CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
+    size_t start = 0, failed = 0;
+    int code =
+        cuda->cuMemcpyBatchAsync_v2
+            ? cuda->cuMemcpyBatchAsync_v2(to, from, sizes, count, &attributes, &start, 1, stream)
+            : cuda->cuMemcpyBatchAsync(to, from, sizes, count, &attributes, &start, 1, &failed,
+                                       stream);
+    kvs_free(devices);
+    return code;
+}
+
+/* A driver may export the call and still not support it on this system. */
+static int copy_batch(void *context, void *stream, kvstow_direction direction,
+                      const kvstow_run *runs, size_t count)
+{
+    int code = call_batch(context, stream, direction, runs, count);
+    if (code != KVS_CUDA_ERROR_NOT_SUPPORTED)
+        return code;
+    code = 0;
+    for (size_t i = 0; code == 0 && i < count; i++)
+        code = copy(context, stream, direction, &runs[i]);
+    return code;
+}
+
+static int device_allocate(void *context, uint32_t device, uint64_t bytes, void **buffer)
+{
+    (void)device;
+    kvs_cuda_address address = 0;
+    int code = ((const kvs_cuda *)context)->cuMemAlloc_v2(&address, bytes);
+    *buffer = (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+    return code;
+}
+
+static int device_free(void *context, void *buffer)
+{
+    return ((const kvs_cuda *)context)->cuMemFree_v2((uintptr_t)buffer);
+}
+
+kvstow_backend kvs_cuda_table(kvs_cuda *cuda)
+{
+    return (kvstow_backend){
+        .size = sizeof(kvstow_backend),
+        .name = "cuda",
+        .context = cuda,
+        .flags = KVSTOW_BACKEND_POINTERS | KVSTOW_BACKEND_UNPINNED_SAFE,
+        .classify = classify,
+        .error_name = error_name,
+        .device_count = device_count,
+        .device_in_use = device_in_use,
+        .device_describe = device_describe,
+        .device_open = device_open,
+        .device_close = device_close,
+        .enter = enter,
+        .leave = leave,
+        .stream_create = stream_create,
+        .stream_destroy = stream_destroy,
+        .stream_synchronize = stream_synchronize,
+        .stream_wait_event = stream_wait_event,
+        .stream_capturing = stream_capturing,
+        .event_record = event_record,
+        .event_query = event_query,
+        .event_synchronize = event_synchronize,
+        .event_destroy = event_destroy,
+        .pinned_allocate = pinned_allocate,
+        .pinned_free = pinned_free,
+        .host_register = host_register,
+        .host_unregister = host_unregister,
+        .copy = copy,
+        .copy_2d = copy_2d,
+        .copy_batch = cuda->cuMemcpyBatchAsync_v2 || cuda->cuMemcpyBatchAsync ? copy_batch : NULL,
+        .device_allocate = device_allocate,
+        .device_free = device_free,
+    };
+}

@@ -1,0 +1,10 @@
+/* Queues strips as few calls of the runtime. */
+#ifndef KVS_COPY_DMA_H
+#define KVS_COPY_DMA_H
+
+#include "copy/lane.h"
+
+/* With the lane's device entered: queues the strips on its stream. The list is used up. */
+kvstow_status kvs_dma_queue(kvs_lane *lane, kvstow_direction direction, kvs_strips *list);
+
+#endif

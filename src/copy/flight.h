@@ -1,0 +1,56 @@
+/* A flight: one batch on its route between a buffer and host memory. */
+#ifndef KVS_COPY_FLIGHT_H
+#define KVS_COPY_FLIGHT_H
+
+#include "copy/batch.h"
+#include "copy/lane.h"
+
+/* What the flights of one leg share. */
+typedef struct kvs_route {
+    kvstow_copier *copier;
+    kvs_lane *lane; /* NULL if the buffers are host memory. */
+    kvstow_direction direction;
+    kvs_account staging, bounce; /* With `bounce` joined, the kernel may be used. */
+    void *kernel_stream;
+    void *handover; /* An event, from one of the lane's streams to the other. */
+    bool streaming;
+    bool began;
+} kvs_route;
+
+typedef enum kvs_stage {
+    KVS_LANDED = 0,
+    KVS_FILLING,  /* The crew copies into staging. */
+    KVS_MOVING,   /* The device copies. */
+    KVS_EMPTYING, /* The crew copies out of staging, or within host memory. */
+} kvs_stage;
+
+typedef struct kvs_flight {
+    kvs_batch batch;
+    kvs_stage stage;
+    uint32_t piece_count; /* 0 without the kernel. */
+    kvs_lease pinned;     /* Staging, and then the kernel's table. */
+    kvs_lease bounce;
+    void *event;
+    kvs_job job;
+} kvs_flight;
+
+/* For a device's route, all of these need the device entered. */
+
+/* Chooses the route of a flight whose batch is planned. */
+void kvs_flight_prepare(const kvs_route *route, kvs_flight *flight);
+
+/* Borrows what the route needs, all or nothing. `wait` is as for kvs_lease_take. */
+bool kvs_flight_borrow(kvs_route *route, kvs_flight *flight, bool wait);
+
+kvstow_status kvs_flight_launch(kvs_route *route, kvs_flight *flight);
+
+/* Moves on to the next stage, if this one is over or after waiting for it. */
+kvstow_status kvs_flight_advance(kvs_route *route, kvs_flight *flight, bool wait);
+
+/* Ends a flight at any stage, after the lane was `drained` or could not be. */
+void kvs_flight_abandon(kvs_route *route, kvs_flight *flight, bool drained);
+
+/* Makes later work on stream `to` wait for what stream `from` holds. */
+kvstow_status kvs_route_hand_over(kvs_route *route, void *from, void *to);
+
+#endif

@@ -1,0 +1,95 @@
+/* Pins the arena's slabs, on a device that the process uses anyway. */
+#include "backend/table.h"
+#include "copy/copier.h"
+#include "copy/tuning.h"
+
+static bool find_device(kvstow_copier *copier, uint32_t *device)
+{
+    for (*device = 0; *device < KVSTOW_MOST_DEVICES; ++*device) {
+        if (atomic_load(&copier->devices[*device].open))
+            return true;
+    }
+    return kvs_backend_find_used_device(&copier->backend, device) &&
+           kvs_device_open(copier, *device) == KVSTOW_OK;
+}
+
+/* All registrations are made on one device, so that each is undone on the device that made it. */
+static kvstow_status choose_device(kvstow_copier *copier, uint32_t *device)
+{
+    const kvstow_backend *loaded = NULL;
+    if (!atomic_load(&copier->bound) &&
+        (kvs_backend_find_loaded(&loaded) || !kvs_backend_find_used_device(loaded, device) ||
+         kvs_copier_bind(copier)))
+        return KVS_FAIL(KVSTOW_PENDING, "no device is in use yet");
+    if (kvs_copier_is_cpu(copier) || !copier->backend.host_register)
+        return KVS_FAIL(KVSTOW_UNAVAILABLE, "the %s back end pins no memory but its own",
+                        copier->backend.name);
+    if (!find_device(copier, device))
+        return KVS_FAIL(KVSTOW_PENDING, "no device is in use yet");
+    kvs_lock(&copier->lock);
+    if (!copier->has_pin_device)
+        copier->pin_device = *device;
+    copier->has_pin_device = true;
+    *device = copier->pin_device;
+    kvs_unlock(&copier->lock);
+    return KVSTOW_OK;
+}
+
+static void yield_to_transfers(kvstow_copier *copier)
+{
+    uint64_t deadline_ns = kvs_deadline_ns(KVS_PIN_YIELD_MS);
+    kvs_lock(&copier->lock);
+    while (copier->running_transfers && kvs_wait_until(&copier->quiet, &copier->lock, deadline_ns))
+        continue;
+    kvs_unlock(&copier->lock);
+}
+
+static kvstow_status register_range(kvstow_copier *copier, uint32_t device, void *memory,
+                                    size_t bytes)
+{
+    /* Staging comes first: the runtime may have a limit of its own, which slabs would use up. */
+    kvs_account account;
+    kvstow_status status =
+        kvs_shelf_join(copier, &copier->staging, device, KVS_STAGING_LEG_BYTES, &account);
+    if (status)
+        return status;
+    kvs_shelf_leave(&account);
+
+    uint64_t room = copier->pinned_limit_bytes - copier->staging.most_bytes;
+    if (atomic_fetch_add(&copier->counters.registered_bytes, bytes) + bytes > room) {
+        status = KVS_FAIL(KVSTOW_NO_ROOM, "the pinned_bytes option allows no more");
+    } else {
+        int code = copier->backend.host_register(copier->backend.context, memory, bytes);
+        status = kvs_check(copier, device, code, "pin memory");
+    }
+    if (status)
+        copier->counters.registered_bytes -= bytes;
+    return status;
+}
+
+kvstow_status kvs_copier_pin(kvstow_copier *copier, void *memory, size_t bytes)
+{
+    uint32_t device = 0;
+    kvstow_status status = choose_device(copier, &device);
+    if (status)
+        return status;
+    yield_to_transfers(copier);
+    kvstow_scope scope;
+    if (kvs_enter(copier, device, &scope))
+        return KVSTOW_NO_ROOM;
+    status = register_range(copier, device, memory, bytes);
+    kvs_leave(copier, &scope);
+    return status ? KVSTOW_NO_ROOM : KVSTOW_OK;
+}
+
+bool kvs_copier_unpin(kvstow_copier *copier, void *memory, size_t bytes)
+{
+    kvstow_scope scope;
+    if (!kvs_enter_to_release(copier, copier->pin_device, 1, &scope))
+        return false;
+    int code = copier->backend.host_unregister(copier->backend.context, memory);
+    kvs_leave(copier, &scope);
+    if (code == 0)
+        copier->counters.registered_bytes -= bytes;
+    return code == 0;
+}

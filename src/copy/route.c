@@ -1,0 +1,107 @@
+/* Gathers what a leg's spans need from their device and the shelves, and falls back where it must.
+ */
+#include "copy/route.h"
+
+#include "copy/tuning.h"
+
+/* More than the kernel's tables of a leg's flights usually take. */
+#define TABLE_DEMAND_BYTES (2 * KVS_MIB)
+
+static void warn_once(kvstow_copier *copier, atomic_bool *warned, const char *consequence)
+{
+    if (!atomic_exchange(warned, true))
+        kvs_log(&copier->logger, KVSTOW_LOG_WARNING, "%s; %s", kvstow_message(), consequence);
+}
+
+static kvstow_status join_staging(kvs_route *route, uint64_t bytes)
+{
+    kvs_shelf_leave(&route->staging);
+    return kvs_shelf_join(route->copier, &route->copier->staging, route->lane->device, bytes,
+                          &route->staging);
+}
+
+static kvstow_status set_up_staging(kvs_route *route, kvs_plan *plan, uint64_t bytes)
+{
+    kvstow_copier *copier = route->copier;
+    kvstow_status status = join_staging(route, bytes);
+    plan->stage_unpinned = status == KVSTOW_OK;
+    if (status != KVSTOW_NO_ROOM)
+        return status;
+    if (!(copier->backend.flags & KVSTOW_BACKEND_UNPINNED_SAFE))
+        return KVS_FAIL(KVSTOW_UNAVAILABLE,
+                        "nothing can be pinned (%s), and %s cannot safely copy unpinned memory "
+                        "here; allow 16 MiB of pinned memory",
+                        kvstow_message(), copier->backend.name);
+    warn_once(copier, &copier->warned_unpinned,
+              "nothing is pinned, so copies are direct and slow; allow 16 MiB of pinned memory");
+    return KVSTOW_OK;
+}
+
+/* The kernel is never required: whatever is missing, the route does without it. */
+static void set_up_kernel(kvs_route *route, uint64_t bytes)
+{
+    kvstow_copier *copier = route->copier;
+    uint32_t device = route->lane->device;
+    if (!kvs_device_has_kernel(copier, device) ||
+        (!route->staging.shelf && join_staging(route, TABLE_DEMAND_BYTES)))
+        return;
+    if (kvs_shelf_join(copier, &copier->devices[device].bounce, device, bytes, &route->bounce))
+        warn_once(copier, &copier->warned_bounce,
+                  "small pages copy slowly until 32 MiB of device memory are free");
+}
+
+static void size_batches(const kvs_route *route, kvs_plan *plan)
+{
+    /* One unit is left for the kernel's table. */
+    uint64_t block_bytes = route->staging.block_bytes;
+    plan->staged_batch_bytes = block_bytes / 4 - block_bytes / KVS_BLOCK_UNITS;
+    plan->batch_bytes = route->bounce.shelf ? route->bounce.block_bytes / 2 : KVS_BATCH_BYTES;
+    plan->staged_batch_bytes = kvs_min(plan->staged_batch_bytes, plan->batch_bytes);
+}
+
+static kvstow_status set_up_streams(kvs_route *route, void *ready, bool overlap)
+{
+    kvs_lane *lane = route->lane;
+    const kvstow_backend *backend = &route->copier->backend;
+    int code = ready ? backend->stream_wait_event(backend->context, lane->stream, ready) : 0;
+    kvstow_status status = kvs_check(route->copier, lane->device, code, "wait for the caller");
+    if (!status && overlap && !lane->has_kernel_stream) {
+        code = backend->stream_create(backend->context, lane->device, &lane->kernel_stream);
+        status = kvs_check(route->copier, lane->device, code, "create a stream");
+        lane->has_kernel_stream = status == KVSTOW_OK;
+    }
+    route->kernel_stream = overlap ? lane->kernel_stream : lane->stream;
+    return status ? status : kvs_route_hand_over(route, lane->stream, route->kernel_stream);
+}
+
+kvstow_status kvs_route_open(kvs_route *route, kvs_plan *plan, void *ready, bool may_mirror)
+{
+    kvs_survey survey = kvs_plan_survey(plan);
+    route->streaming = survey.bytes > KVS_BATCH_BYTES;
+    plan->batch_bytes = KVS_BATCH_BYTES;
+    if (!route->lane)
+        return KVSTOW_OK;
+
+    bool stage_first = route->copier->stage_first;
+    if (stage_first && survey.unpinned_bytes) {
+        kvstow_status status = set_up_staging(route, plan, survey.unpinned_bytes);
+        if (status)
+            return status;
+    }
+    if (survey.scattered)
+        set_up_kernel(route, survey.bytes);
+    if (survey.scattered && !route->bounce.shelf) {
+        uint64_t bytes = kvs_plan_regroup(plan);
+        plan->mirror = bytes && stage_first && (may_mirror || survey.unpinned_bytes) &&
+                       join_staging(route, bytes + survey.unpinned_bytes) == KVSTOW_OK;
+    }
+    size_batches(route, plan);
+    uint64_t batch_bytes = plan->stage_unpinned ? plan->staged_batch_bytes : plan->batch_bytes;
+    return set_up_streams(route, ready, route->bounce.shelf && survey.bytes > batch_bytes);
+}
+
+void kvs_route_close(kvs_route *route)
+{
+    kvs_shelf_leave(&route->bounce);
+    kvs_shelf_leave(&route->staging);
+}

@@ -1,0 +1,40 @@
+/* The sizes that shape a transfer, chosen with `kvstow bench` on an H100. */
+#ifndef KVS_COPY_TUNING_H
+#define KVS_COPY_TUNING_H
+
+#include "os/memory.h"
+
+/* Batches that one leg has in flight. */
+#define KVS_FLIGHTS 8
+
+/* A batch that needs no staging: long enough to hide the cost of its calls. */
+#define KVS_BATCH_BYTES (16 * KVS_MIB)
+#define KVS_BATCH_STRIPS 8192
+
+/* Pinned memory for staging and the kernel's tables. A staged batch is a quarter of a block. */
+#define KVS_STAGING_BLOCK_BYTES (16 * KVS_MIB)
+#define KVS_STAGING_LEG_BYTES (32 * KVS_MIB)
+#define KVS_STAGING_MOST_BYTES (64 * KVS_MIB)
+
+/* Device memory that the kernel packs into, for each device. A batch is half of a block. */
+#define KVS_BOUNCE_BLOCK_BYTES (32 * KVS_MIB)
+#define KVS_BOUNCE_LEG_BYTES (64 * KVS_MIB)
+#define KVS_BOUNCE_MOST_BYTES (128 * KVS_MIB)
+
+/* Runs of this length keep the link busy without the kernel. */
+#define KVS_LONG_RUN_BYTES (2 * KVS_MIB)
+
+/* Without the kernel, the CPU sorts runs below this length faster than the link fetches them. */
+#define KVS_SHORT_RUN_BYTES (16 * KVS_KIB)
+
+/* Without the kernel, spans are regrouped by region within so many bytes. */
+#define KVS_WINDOW_BYTES (256 * KVS_MIB)
+
+/* What one warp of the kernel, and one copying thread, takes at a time. */
+#define KVS_PIECE_BYTES (16 * KVS_KIB)
+#define KVS_SLICE_BYTES (1 * KVS_MIB)
+
+/* How long a registration, which holds the runtime's lock, waits for transfers to end. */
+#define KVS_PIN_YIELD_MS 20
+
+#endif
