@@ -1,0 +1,88 @@
+"""kvstow parks an LLM conversation's state and resumes it exactly.
+
+`kvstow.transformers`, the adapter for Hugging Face models, is imported at its first use. Nothing
+else here imports torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from ._arguments import parse_bytes
+from ._library import library as _library_functions
+from .errors import (
+    CancelledError,
+    ClosedError,
+    DamagedError,
+    DeviceError,
+    DeviceLostError,
+    Error,
+    IncompleteError,
+    InvalidError,
+    MissError,
+    NoMemoryError,
+    NoRoomError,
+    PendingError,
+    PurgedError,
+    StorageError,
+    TooShortError,
+    UnavailableError,
+    UnsupportedError,
+)
+from .hit import Hit, Match, Tier
+from .layout import Layout, Rows, Running
+from .operation import Operation, Park, Result, Stage
+from .place import Memory, Place
+from .placement import Order, Placement
+from .prompt import Prompt
+from .stats import CopierStats, StoreStats
+from .store import Store
+
+__all__ = [
+    "CancelledError",
+    "ClosedError",
+    "CopierStats",
+    "DamagedError",
+    "DeviceError",
+    "DeviceLostError",
+    "Error",
+    "Hit",
+    "IncompleteError",
+    "InvalidError",
+    "Layout",
+    "Match",
+    "Memory",
+    "MissError",
+    "NoMemoryError",
+    "NoRoomError",
+    "Operation",
+    "Order",
+    "Park",
+    "PendingError",
+    "Place",
+    "Placement",
+    "Prompt",
+    "PurgedError",
+    "Result",
+    "Rows",
+    "Running",
+    "Stage",
+    "StorageError",
+    "Store",
+    "StoreStats",
+    "Tier",
+    "TooShortError",
+    "UnavailableError",
+    "UnsupportedError",
+    "parse_bytes",
+]
+
+__version__: str = _library_functions.kvstow_version().decode()
+
+if TYPE_CHECKING:
+    from . import transformers as transformers
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "transformers":
+            return importlib.import_module(".transformers", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

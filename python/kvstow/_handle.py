@@ -1,0 +1,111 @@
+"""Owns a C object, and calls the library so that Ctrl-C, close and finalizers may come any time."""
+
+import concurrent.futures
+import ctypes
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from . import _arguments, _log
+from . import _native as native
+from .errors import ClosedError, Error, last_error
+
+# How long a wait stays in C before Python looks for signals and for a close.
+SLICE_MS = 50
+
+Value = TypeVar("Value")
+
+
+def call(function: Any, *arguments: Any, allow: int = native.OK) -> Error | None:
+    """Raises the failure, unless it is `allow`, which is returned."""
+    status = function(*arguments)
+    error = last_error(status) if status else None
+    _log.pass_on()
+    if error and status != allow:
+        try:
+            raise error
+        finally:
+            del error  # A cycle through the traceback would keep the caller's tensors alive.
+    return error
+
+
+class Handle:
+    """A pointer that is freed once: at close, with its owner, or when the interpreter exits.
+
+    The finalizer holds `borrowed`, so that no order of collection frees it before the pointer.
+    """
+
+    def __init__(self, owner: object, free: Any, *, borrowed: object = None) -> None:
+        self.pointer = ctypes.c_void_p()
+        self.borrowed = borrowed
+        self._name = type(owner).__name__.lower()
+        self._free = free
+        self._closed = False
+        self._process = os.getpid()
+        self._callers: dict[object, int] = {}
+        self._closing = threading.RLock()
+        self._finalizer = weakref.finalize(owner, _log.run_outside_callback, self._finalize)
+
+    def call(self, function: Any, *arguments: Any, allow: int = native.OK) -> Error | None:
+        """Calls `function(pointer, *arguments)`, and holds off a close until it returns."""
+        # No lock: a signal handler or a finalizer may close the handle from this very thread.
+        token = object()
+        try:
+            self._callers[token] = threading.get_ident()
+            if self._closed:
+                raise ClosedError(f"the {self._name} is closed")
+            return call(function, self.pointer, *arguments, allow=allow)
+        finally:
+            self._callers.pop(token, None)
+
+    def wait(self, function: Any, timeout: float | None) -> None:
+        """Calls `function(pointer, timeout_ms)` in slices, for as long as it is pending."""
+        limit_ms = _arguments.milliseconds(timeout, "timeout")
+        start = time.monotonic()
+        while (left_ms := limit_ms - int((time.monotonic() - start) * 1000)) > SLICE_MS:
+            if not self.call(function, SLICE_MS, allow=native.PENDING):
+                return
+        self.call(function, max(0, left_ms))
+
+    def close(self) -> None:
+        self._closed = True
+        if os.getpid() != self._process:
+            return  # The threads and locks behind the pointer stayed in the parent.
+        while set(self._callers.copy().values()) - {threading.get_ident()}:
+            time.sleep(0.001)
+        with self._closing:
+            address, self.pointer.value = self.pointer.value, None
+            try:
+                if address:
+                    call(self._free, address)
+            finally:
+                self.borrowed = None
+                self._finalizer.detach()
+
+    def _finalize(self) -> None:
+        try:
+            self.close()
+        except Error as error:
+            _log.logger.error("%s", error)
+
+
+def interruptibly(work: Callable[[], Value]) -> Value:
+    """Runs a call that cannot be sliced so that Ctrl-C ends the wait for it. The call goes on."""
+    if threading.current_thread() is not threading.main_thread():
+        return work()
+    outcome: concurrent.futures.Future[Value] = concurrent.futures.Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    try:
+        threading.Thread(target=run, name="kvstow call", daemon=False).start()
+    except RuntimeError:  # No thread can start once the interpreter is exiting.
+        return work()
+    return outcome.result()

@@ -1,0 +1,90 @@
+"""Loads libkvstow and declares its functions. ctypes releases the GIL around each call."""
+
+import ctypes
+import os
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+from . import _native as native
+
+PACKAGE = Path(__file__).resolve().parent
+CHECKOUT = PACKAGE.parent.parent
+
+
+def built_file(name: str) -> Path | None:
+    """The wheel's copy of the library or the program, or else the checkout's."""
+    folders = [PACKAGE / "native"]
+    if (CHECKOUT / "include" / "kvstow").is_dir():
+        folders.append(CHECKOUT / "build")
+    return next((folder / name for folder in folders if (folder / name).is_file()), None)
+
+
+def _load() -> ctypes.CDLL:
+    path = os.environ.get("KVSTOW_LIBRARY") or built_file("libkvstow.so.0") or "libkvstow.so.0"
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        raise ImportError(
+            f"cannot load libkvstow ({error}); install the wheel, run `make` in the checkout, "
+            "or set KVSTOW_LIBRARY to the library's path"
+        ) from None
+
+
+_status = c_int
+_handle = c_void_p
+_out = POINTER(c_void_p)
+_request = POINTER(native.park_request)
+_placement = POINTER(native.placement)
+_prompt = POINTER(native.prompt)
+_result = POINTER(native.result)
+_match = POINTER(native.match)
+
+# The result, then the arguments.
+PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "version": (c_char_p,),
+    "status_name": (c_char_p, c_int),
+    "message": (c_char_p,),
+    "parse_bytes": (_status, c_char_p, POINTER(c_uint64)),
+    "layout_create": (_status, POINTER(native.layout_spec), _out),
+    "layout_release": (None, _handle),
+    "layout_get_spec": (_status, _handle, POINTER(native.layout_spec)),
+    "store_open": (_status, POINTER(native.store_options), _out),
+    "store_close": (_status, _handle),
+    "store_warm": (_status, _handle, c_uint64, c_uint64),
+    "store_flush": (_status, _handle, c_uint64),
+    "store_get_stats": (
+        _status,
+        _handle,
+        POINTER(native.store_stats),
+        POINTER(native.copier_stats),
+    ),
+    "find": (_status, _handle, _handle, _prompt, c_uint64, _out, _match),
+    "probe": (_status, _handle, _handle, _prompt, c_uint64, _match),
+    "hit_shorten": (_status, _handle, c_uint64, _match),
+    "hit_get_region_bytes": (_status, _handle, POINTER(c_uint64), c_size_t),
+    "hit_release": (None, _handle),
+    "park_start": (_status, _handle, _request, _placement, _out),
+    "resume_start": (_status, _handle, _placement, _out),
+    "operation_wait": (_status, _handle, c_int, c_uint64, _result),
+    "operation_order_stream": (_status, _handle, c_uint32, c_void_p),
+    "operation_cancel": (None, _handle),
+    "operation_release": (None, _handle),
+    "park_begin": (_status, _handle, _request, _out),
+    "park_part_start": (_status, _handle, _placement, _out),
+    "pin": (_status, _handle, _handle, _prompt),
+    "unpin": (_status, _handle, _handle, _prompt),
+    "remove": (_status, _handle, _handle, _prompt),
+    "purge": (_status, _handle, _handle, _prompt, c_uint64),
+}
+
+
+def _declare(loaded: ctypes.CDLL) -> Any:
+    for name, (result, *arguments) in PROTOTYPES.items():
+        # A build without the disk tier lacks some; using one then fails by its name.
+        if function := getattr(loaded, f"kvstow_{name}", None):
+            function.restype, function.argtypes = result, arguments
+    return loaded
+
+
+library = _declare(_load())

@@ -1,0 +1,152 @@
+"""Layouts: what a model's state consists of."""
+
+import ctypes
+import weakref
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any
+
+from . import _log
+from . import _native as native
+from ._arguments import blob, text, unsigned
+from ._handle import call
+from ._library import library
+from .errors import InvalidError
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A region that grows with the conversation. `row_bytes` is one row of one plane (head)."""
+
+    name: str
+    row_bytes: int
+    _: KW_ONLY
+    planes: int = 1
+    tokens_per_row: int = 1
+    lookahead: int = 0
+
+
+@dataclass(frozen=True)
+class Running:
+    """A region that is valid at one position, such as recurrent state or a sliding window."""
+
+    name: str
+    largest_bytes: int
+
+
+Region = Rows | Running
+
+
+def _to_native(region: Region) -> Any:
+    if isinstance(region, Running):
+        return native.new(
+            native.region,
+            name=text(region.name, "a region's name"),
+            kind=native.REGION_RUNNING,
+            largest_bytes=unsigned(region.largest_bytes, "largest_bytes"),
+        )
+    if not isinstance(region, Rows):
+        raise InvalidError(f"a region must be Rows or Running, not {type(region).__name__}")
+    return native.new(
+        native.region,
+        name=text(region.name, "a region's name"),
+        kind=native.REGION_ROWS,
+        planes=unsigned(region.planes, "planes", 32),
+        tokens_per_row=unsigned(region.tokens_per_row, "tokens_per_row", 32),
+        lookahead=unsigned(region.lookahead, "lookahead", 32),
+        row_bytes=unsigned(region.row_bytes, "row_bytes"),
+    )
+
+
+def _from_native(region: Any) -> Region:
+    name = (region.name or b"").decode(errors="replace")
+    if region.kind == native.REGION_RUNNING:
+        return Running(name, region.largest_bytes)
+    return Rows(
+        name,
+        region.row_bytes,
+        planes=region.planes,
+        tokens_per_row=region.tokens_per_row,
+        lookahead=region.lookahead,
+    )
+
+
+class Layout:
+    """An immutable description of a model's state. Layouts made alike are interchangeable.
+
+    `identity` is all that decides the state's bytes, or a digest of it. The arguments become
+    attributes, with the library's defaults in place of zeros.
+    """
+
+    def __init__(
+        self,
+        identity: bytes | str,
+        regions: Iterable[Region],
+        *,
+        name: str = "",
+        generation: int = 0,
+        shard_index: int = 0,
+        shard_count: int = 0,
+        recompute_ns_per_token: int = 0,
+        chunk_tokens: int = 0,
+    ) -> None:
+        self.identity = blob(identity, "identity")
+        described = [_to_native(region) for region in regions]
+        spec = native.new(
+            native.layout_spec,
+            identity=ctypes.cast(ctypes.c_char_p(self.identity), ctypes.c_void_p),
+            identity_bytes=len(self.identity),
+            regions=native.array(native.region, described),
+            region_count=len(described),
+            name=text(name, "name"),
+            generation=unsigned(generation, "generation"),
+            shard_index=unsigned(shard_index, "shard_index", 32),
+            shard_count=unsigned(shard_count, "shard_count", 32),
+            recompute_ns_per_token=unsigned(recompute_ns_per_token, "recompute_ns_per_token"),
+            chunk_tokens=unsigned(chunk_tokens, "chunk_tokens"),
+        )
+        self._pointer = ctypes.c_void_p()
+        release = partial(library.kvstow_layout_release, self._pointer)
+        # Not at exit, when a daemon thread may still use it.
+        weakref.finalize(self, _log.run_outside_callback, release).atexit = False
+        call(library.kvstow_layout_create, spec, self._pointer)
+
+        spec = native.new(native.layout_spec)
+        call(library.kvstow_layout_get_spec, self._pointer, spec)
+        self.regions = tuple(_from_native(spec.regions[i]) for i in range(spec.region_count))
+        self.name = name
+        self.generation: int = spec.generation
+        self.shard_index: int = spec.shard_index
+        self.shard_count: int = spec.shard_count
+        self.recompute_ns_per_token: int = spec.recompute_ns_per_token
+        self.chunk_tokens: int = spec.chunk_tokens
+        names = [region.name for region in self.regions]
+        self._indexes = {name: index for index, name in enumerate(names)}
+        self._repeated = {name for index, name in enumerate(names) if self._indexes[name] != index}
+
+    def index(self, region: int | str) -> int:
+        """The index of a region that is given by its name or its index."""
+        if isinstance(region, str):
+            if region not in self._indexes or region in self._repeated:
+                raise InvalidError(f"the layout has no single region named {region!r}")
+            return self._indexes[region]
+        if unsigned(region, "a region's index") >= len(self.regions):
+            raise InvalidError(f"the layout has {len(self.regions)} regions, so no index {region}")
+        return region
+
+    # A copy would share the pointer without keeping it alive.
+    def __copy__(self) -> "Layout":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Layout":
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Layout {self.name!r} of {len(self.regions)} regions>"
+
+
+def pointer_of(layout: Layout) -> ctypes.c_void_p:
+    if not isinstance(layout, Layout):
+        raise InvalidError(f"layout must be a kvstow.Layout, not {type(layout).__name__}")
+    return layout._pointer

@@ -1,0 +1,148 @@
+"""Digests every byte of a model's weights once, and afterwards notices which of them change."""
+
+import ctypes
+import hashlib
+import os
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import torch
+
+PIECE_BYTES = 8 << 20
+MOST_THREADS = 16
+
+Tensors = dict[str, torch.Tensor]
+
+
+def _flat_bytes(tensor: torch.Tensor) -> torch.Tensor:
+    flat = tensor.detach().contiguous().view(-1)
+    return flat.as_strided(flat.shape, (1,)).view(torch.uint8)
+
+
+def _digest_piece(piece: torch.Tensor, staging: threading.local) -> bytes:
+    if not piece.is_cpu:
+        if not hasattr(staging, "buffer"):
+            staging.buffer = torch.empty(PIECE_BYTES, dtype=torch.uint8, pin_memory=piece.is_cuda)
+        piece = staging.buffer[: len(piece)].copy_(piece)
+    return hashlib.sha256((ctypes.c_char * len(piece)).from_address(piece.data_ptr())).digest()
+
+
+def digests(tensors: Tensors) -> dict[str, bytes]:
+    """SHA-256 over each tensor's type, shape and pieces, which are hashed on all cores."""
+    staging = threading.local()
+    pieces: dict[str, list[Future[bytes]]] = {}
+    started: dict[tuple[object, ...], list[Future[bytes]]] = {}
+    pool = ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1), "kvstow digest")
+    try:
+        for name, tensor in tensors.items():
+            memory = tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+            if memory not in started:  # Tied weights are read once.
+                flat = _flat_bytes(tensor)
+                if flat.is_cuda:  # The pool's threads do not share this thread's stream.
+                    torch.cuda.current_stream(flat.device).synchronize()
+                parts = flat.split(PIECE_BYTES) if len(flat) else ()
+                started[memory] = [pool.submit(_digest_piece, part, staging) for part in parts]
+                if not tensor.is_contiguous():  # Only one such copy exists at a time.
+                    for piece in started[memory]:
+                        piece.result()
+            pieces[name] = started[memory]
+        return {
+            name: hashlib.sha256(
+                f"{tensor.dtype}{tuple(tensor.shape)}".encode()
+                + b"".join(piece.result() for piece in pieces[name])
+            ).digest()
+            for name, tensor in tensors.items()
+        }
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _checksums(tensor: torch.Tensor) -> torch.Tensor:
+    """Sums each row as 64-bit words: one pass at the speed of the memory that holds it."""
+    if not tensor.is_contiguous():
+        tensor = tensor.permute(sorted(range(tensor.dim()), key=lambda axis: -tensor.stride(axis)))
+    if tensor.dim() and tensor.numel():
+        rows = tensor if tensor.dim() <= 2 else tensor.flatten(1)
+        try:
+            return rows.view(torch.int64).sum(-1, keepdim=rows.dim() == 1)
+        except RuntimeError:
+            pass  # The rows are not whole, aligned words.
+    flat = _flat_bytes(tensor)
+    head = min(-flat.storage_offset() % 8, len(flat))
+    end = len(flat) - (len(flat) - head) % 8
+    words = [flat[head:end].view(torch.int64).sum(0, keepdim=True)] if end > head else []
+    return torch.cat([flat[:head].long(), *words, flat[end:].long()])
+
+
+def _stamp(tensor: torch.Tensor) -> tuple[object, ...]:
+    version = 0 if tensor.is_inference() else tensor._version
+    return id(tensor), tensor.data_ptr(), version, tensor.dtype, tensor.shape, tensor.stride()
+
+
+class _Sums(NamedTuple):
+    """The checksums of all tensors on one device, joined so that one comparison covers them."""
+
+    joined: torch.Tensor
+    names: list[str]
+    lengths: list[int]
+
+    def by_name(self) -> Tensors:
+        return dict(zip(self.names, self.joined.split(self.lengths), strict=True))
+
+
+def _all_checksums(tensors: Tensors) -> dict[torch.device, _Sums]:
+    by_device: dict[torch.device, Tensors] = {}
+    by_object: dict[int, torch.Tensor] = {}
+    with torch.no_grad():
+        for name, tensor in tensors.items():
+            if id(tensor) not in by_object:
+                by_object[id(tensor)] = _checksums(tensor)
+            by_device.setdefault(tensor.device, {})[name] = by_object[id(tensor)]
+    return {
+        device: _Sums(torch.cat([*sums.values()]), [*sums], [s.numel() for s in sums.values()])
+        for device, sums in by_device.items()
+    }
+
+
+class Weights:
+    """Keeps the digest of named tensors up to date, without keeping the tensors alive.
+
+    torch counts a tensor's changes, except those made through `.data` or in inference mode. With
+    `watch`, checksums of all the bytes catch those too.
+    """
+
+    def __init__(self, *, watch: bool) -> None:
+        self._watch = watch
+        self._stamps: dict[str, tuple[object, ...]] = {}
+        self._sums: dict[torch.device, _Sums] = {}
+        self._digests: dict[str, bytes] = {}
+        self._digest = b""
+
+    def digest(self, tensors: Tensors, *, quick: bool = False) -> bytes:
+        """With `quick`, it trusts torch's counts unless they show a change."""
+        stamps = {name: _stamp(tensor) for name, tensor in tensors.items()}
+        if stamps == self._stamps and (quick or not self._watch):
+            return self._digest
+        sums = _all_checksums(tensors) if self._watch else {}
+        changed = self._written(sums)
+        if not changed and stamps == self._stamps:
+            return self._digest
+        changed |= {name for name in stamps if stamps[name] != self._stamps.get(name)}
+        known = self._digests | digests({name: tensors[name] for name in changed})
+        known = {name: known[name] for name in sorted(tensors)}
+        digest = hashlib.sha256(repr(known).encode()).digest()
+        self._digests, self._digest, self._sums, self._stamps = known, digest, sums, stamps
+        return digest
+
+    def _written(self, sums: dict[torch.device, _Sums]) -> set[str]:
+        written: set[str] = set()
+        for device, now in sums.items():
+            before = self._sums.get(device)
+            if before and before.names == now.names and torch.equal(before.joined, now.joined):
+                continue
+            old = before.by_name() if before else {}
+            for name, new in now.by_name().items():
+                if name not in old or not torch.equal(old[name], new):
+                    written.add(name)
+        return written
