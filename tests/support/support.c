@@ -148,3 +148,40 @@ uint64_t test_resume(kvstow_store *store, const kvstow_layout *layout, const kvs
     test_release_to(mark);
     return match.tokens;
 }
+
+static void release_operation(void *operation)
+{
+    kvstow_operation_release(operation);
+}
+
+kvstow_operation *test_park_begin(kvstow_store *store, const test_engine *engine)
+{
+    kvstow_operation *park = NULL;
+    assert_ok(kvstow_park_begin(store, &engine->request, &park));
+    return test_own(park, release_operation);
+}
+
+kvstow_operation *test_park_start(kvstow_store *store, const test_engine *engine)
+{
+    kvstow_operation *park = NULL;
+    assert_ok(kvstow_park_start(store, &engine->request, &engine->placement, &park));
+    return test_own(park, release_operation);
+}
+
+kvstow_operation *test_resume_start(kvstow_hit *hit, const test_engine *engine)
+{
+    kvstow_operation *resume = NULL;
+    assert_ok(kvstow_resume_start(hit, &engine->placement, &resume));
+    return test_own(resume, release_operation);
+}
+
+void test_release_operation(kvstow_operation *operation)
+{
+    test_disown(operation);
+    kvstow_operation_release(operation);
+}
+
+kvstow_status test_wait(kvstow_operation *operation)
+{
+    return kvstow_operation_wait(operation, KVSTOW_STAGE_DONE, KVSTOW_FOREVER, NULL);
+}

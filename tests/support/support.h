@@ -63,4 +63,13 @@ uint64_t test_resume_hit(kvstow_hit *hit, const kvstow_layout *layout, const kvs
 /* Finds without a limit and does the same. It returns 0 on a miss. */
 uint64_t test_resume(kvstow_store *store, const kvstow_layout *layout, const kvstow_prompt *prompt);
 
+/* Owned operations, and a release ahead of the other owned things. */
+kvstow_operation *test_park_begin(kvstow_store *store, const test_engine *engine);
+kvstow_operation *test_park_start(kvstow_store *store, const test_engine *engine);
+kvstow_operation *test_resume_start(kvstow_hit *hit, const test_engine *engine);
+void test_release_operation(kvstow_operation *operation);
+
+/* Waits without a deadline until the operation is done or has failed. */
+kvstow_status test_wait(kvstow_operation *operation);
+
 #endif
