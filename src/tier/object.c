@@ -1,0 +1,218 @@
+/* Plans an object's head, and checks one against a secret, a layout and a prompt. */
+#include "tier/object.h"
+
+#include "os/memory.h"
+#include "os/report.h"
+#include "tier/object_description.h"
+
+void kvs_head_free(kvs_head *head)
+{
+    kvs_prompt_release(head->stretch);
+    kvstow_layout_release(head->described);
+    kvs_free(head->blocks);
+    *head = (kvs_head){0};
+}
+
+static kvstow_status copy_stretch(kvs_head *head, const kvs_prompt *prompt)
+{
+    size_t first = kvs_prompt_first_medium(prompt, head->chunk_start);
+    kvs_prompt *stretch = kvs_prompt_allocate(head->end - head->chunk_start,
+                                              kvs_prompt_first_medium(prompt, head->end) - first);
+    if (!stretch)
+        return KVSTOW_NO_MEMORY;
+    stretch->salt = prompt->salt;
+    memcpy(stretch->tokens, prompt->tokens + head->chunk_start,
+           stretch->token_count * sizeof *stretch->tokens);
+    memcpy(stretch->media, prompt->media + first, stretch->medium_count * sizeof *stretch->media);
+    head->stretch = stretch;
+    return KVSTOW_OK;
+}
+
+/* Counts the blocks, and fills them in if there is an array. */
+static void cut_blocks(kvs_head *head, const uint64_t *region_bytes, size_t region_count)
+{
+    head->block_count = 0;
+    head->payload_bytes = 0;
+    for (size_t region = 0; region < region_count; region++) {
+        for (uint64_t left = region_bytes[region]; left; head->block_count++) {
+            uint64_t offset = head->payload_bytes;
+            uint64_t bytes = kvs_min(left, KVS_BLOCK_BYTES - offset % KVS_BLOCK_BYTES);
+            if (head->blocks)
+                head->blocks[head->block_count] = (kvs_block){
+                    .offset = offset, .bytes = (uint32_t)bytes, .region = (uint32_t)region};
+            head->payload_bytes += bytes;
+            left -= bytes;
+        }
+    }
+}
+
+static kvstow_status plan_blocks(kvs_head *head, const uint64_t *region_bytes, size_t region_count)
+{
+    cut_blocks(head, region_bytes, region_count);
+    head->blocks = kvs_allocate(head->block_count, sizeof *head->blocks);
+    if (!head->blocks)
+        return KVSTOW_NO_MEMORY;
+    cut_blocks(head, region_bytes, region_count);
+    return KVSTOW_OK;
+}
+
+static kvstow_status plan_segment_blocks(kvs_head *head, const kvstow_layout *layout)
+{
+    uint64_t *region_bytes = kvs_allocate(layout->spec.region_count, sizeof *region_bytes);
+    if (!region_bytes)
+        return KVSTOW_NO_MEMORY;
+    kvs_segment_bytes(layout, head->start, head->end, region_bytes);
+    kvstow_status status = plan_blocks(head, region_bytes, layout->spec.region_count);
+    kvs_free(region_bytes);
+    return status;
+}
+
+static void plan_sizes(kvs_head *head)
+{
+    uint64_t used = KVS_HEADER_BYTES + (head->block_count + 1) * KVS_ENTRY_BYTES +
+                    kvs_description_encode(head, NULL);
+    head->head_bytes = kvs_round_up(used, KVS_GRANULE_BYTES);
+    head->object_bytes = head->head_bytes + kvs_round_up(head->payload_bytes, KVS_GRANULE_BYTES);
+}
+
+kvstow_status kvs_head_plan(kvs_head *head, kvs_head_kind kind, const kvs_path *path,
+                            uint64_t start, uint64_t end, const uint64_t *region_bytes)
+{
+    const kvstow_layout *layout = path->layout;
+    uint64_t chunk = end ? (end - 1) / layout->spec.chunk_tokens : 0;
+    *head = (kvs_head){.kind = kind,
+                       .layout = layout->digest,
+                       .chunk_start = chunk * layout->spec.chunk_tokens,
+                       .start = start,
+                       .end = end};
+    if (!end || end > path->prompt->token_count || start < head->chunk_start || start > end ||
+        (start < end) != (kind == KVS_HEAD_SEGMENT))
+        return KVS_FAIL(KVSTOW_INVALID, "no object holds the tokens %" PRIu64 " to %" PRIu64, start,
+                        end);
+    head->key = kvs_path_key(path, end);
+    head->parent = path->chain[chunk];
+    kvstow_status status = copy_stretch(head, path->prompt);
+    if (!status && kind == KVS_HEAD_SEGMENT)
+        status = plan_segment_blocks(head, layout);
+    if (!status && kind == KVS_HEAD_CHECKPOINT)
+        status = plan_blocks(head, region_bytes, layout->spec.region_count);
+    if (!status)
+        plan_sizes(head);
+    return status;
+}
+
+kvs_digest kvs_layout_key(const kvs_digest *secret, const kvs_digest *layout)
+{
+    kvs_hasher hasher;
+    kvs_hash_begin(&hasher, secret, "kvstow layout key");
+    kvs_hash_field(&hasher, layout, sizeof *layout);
+    return kvs_hash_end(&hasher);
+}
+
+kvstow_status kvs_head_plan_layout(kvs_head *head, const kvstow_layout *layout,
+                                   const kvs_digest *secret)
+{
+    *head = (kvs_head){.kind = KVS_HEAD_LAYOUT,
+                       .key = kvs_layout_key(secret, &layout->digest),
+                       .layout = layout->digest,
+                       .described = kvs_layout_retain(layout)};
+    plan_sizes(head);
+    return KVSTOW_OK;
+}
+
+kvstow_status kvs_head_plan_purge(kvs_head *head, const kvs_purge *purge)
+{
+    *head = (kvs_head){.kind = KVS_HEAD_PURGE, .layout = *purge->layout};
+    kvstow_status status = KVSTOW_OK;
+    if (purge->prompt) {
+        head->start = kvs_min(purge->position, purge->prompt->token_count);
+        head->end = kvs_min(head->start + 1, purge->prompt->token_count);
+        /* Any key but zeros tells an empty prompt's purge from a whole layout's. */
+        head->key.bytes[0] = 1;
+        status = copy_stretch(head, purge->prompt);
+    } else {
+        head->stretch = kvs_prompt_allocate(0, 0);
+        status = head->stretch ? KVSTOW_OK : KVSTOW_NO_MEMORY;
+    }
+    if (!status)
+        plan_sizes(head);
+    return status;
+}
+
+kvs_purge kvs_head_purge(const kvs_head *head)
+{
+    return (kvs_purge){&head->layout, head->key.bytes[0] ? head->stretch : NULL, head->start};
+}
+
+kvs_digest kvs_head_key_at(const kvs_head *head, const kvs_digest *secret, uint64_t position)
+{
+    if (position == head->chunk_start)
+        return head->parent;
+    return kvs_key_extend(secret, &head->parent, head->stretch->tokens,
+                          position - head->chunk_start, head->stretch->media,
+                          kvs_prompt_first_medium(head->stretch, position));
+}
+
+bool kvs_head_has_true_key(const kvs_head *head, const kvs_digest *secret)
+{
+    kvs_digest key = head->kind == KVS_HEAD_LAYOUT ? kvs_layout_key(secret, &head->layout)
+                                                   : kvs_head_key_at(head, secret, head->end);
+    return kvs_digest_equal(&key, &head->key);
+}
+
+static bool has_shape(const kvs_head *head, const kvstow_layout *layout, uint64_t *region_bytes)
+{
+    uint64_t chunk_tokens = layout->spec.chunk_tokens;
+    if (head->kind > KVS_HEAD_CHECKPOINT || !kvs_digest_equal(&head->layout, &layout->digest) ||
+        head->chunk_start != (head->end - 1) / chunk_tokens * chunk_tokens)
+        return false;
+    if (head->kind == KVS_HEAD_SEGMENT)
+        kvs_segment_bytes(layout, head->start, head->end, region_bytes);
+    else
+        kvs_checkpoint_bytes(layout, head->end, NULL, region_bytes);
+    size_t block = 0;
+    for (size_t region = 0; region < layout->spec.region_count; region++) {
+        uint64_t bytes = 0;
+        for (; block < head->block_count && head->blocks[block].region == region; block++)
+            bytes += head->blocks[block].bytes;
+        bool may_be_shorter = layout->spec.regions[region].kind == KVSTOW_REGION_RUNNING;
+        if (bytes > region_bytes[region] || (bytes < region_bytes[region] && !may_be_shorter))
+            return false;
+        region_bytes[region] = bytes;
+    }
+    return block == head->block_count;
+}
+
+kvstow_status kvs_head_check_shape(const kvs_head *head, const kvstow_layout *layout,
+                                   uint64_t *region_bytes)
+{
+    if (!has_shape(head, layout, region_bytes))
+        return KVS_FAIL(KVSTOW_DAMAGED, "the object's regions are not those of its layout");
+    return KVSTOW_OK;
+}
+
+static bool agrees(const kvs_head *head, const kvs_path *path, uint64_t matched)
+{
+    const kvs_prompt *prompt = path->prompt, *stretch = head->stretch;
+    if (matched <= head->chunk_start || matched > head->end || matched > prompt->token_count)
+        return false;
+    const kvs_digest *parent = &path->chain[head->chunk_start / path->layout->spec.chunk_tokens];
+    size_t first = kvs_prompt_first_medium(prompt, head->chunk_start);
+    size_t media = kvs_prompt_first_medium(prompt, matched) - first;
+    uint64_t tokens = matched - head->chunk_start;
+    return kvs_digest_equal(&head->parent, parent) &&
+           kvs_digest_equal(&stretch->salt, &prompt->salt) &&
+           kvs_tokens_common(stretch->tokens, prompt->tokens + head->chunk_start, tokens) ==
+               tokens &&
+           kvs_prompt_first_medium(stretch, matched) == media &&
+           memcmp(stretch->media, prompt->media + first, media * sizeof *stretch->media) == 0;
+}
+
+kvstow_status kvs_head_check_fit(const kvs_head *head, const kvs_path *path, uint64_t matched,
+                                 uint64_t *region_bytes)
+{
+    kvstow_status status = kvs_head_check_shape(head, path->layout, region_bytes);
+    if (!status && !agrees(head, path, matched))
+        return KVS_FAIL(KVSTOW_DAMAGED, "the object belongs to another prompt");
+    return status;
+}

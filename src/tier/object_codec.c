@@ -1,0 +1,286 @@
+/* An object's header and block table as bytes, and the checksums of its blocks. */
+#include "tier/object.h"
+
+#include "os/memory.h"
+#include "os/report.h"
+#include "tier/checksum.h"
+#include "tier/object_description.h"
+
+#define MAGIC "KVSTOWOB"
+#define DESCRIPTION_REGION UINT32_MAX
+
+typedef struct header {
+    char magic[8];
+    uint32_t version, kind;
+    uint64_t required_features, optional_features;
+    kvs_digest key, parent, layout;
+    uint64_t chunk_start, start, end;
+    uint64_t head_bytes, payload_bytes, object_bytes;
+    uint64_t entry_count, table_checksum;
+    uint64_t cipher;
+    unsigned char key_id[16], nonce[24];
+    uint64_t reserved, checksum;
+} header;
+
+typedef struct entry {
+    uint64_t stored_bytes, raw_bytes, checksum;
+    uint32_t codec, region;
+} entry;
+
+_Static_assert(sizeof(header) == KVS_HEADER_BYTES && sizeof(entry) == KVS_ENTRY_BYTES,
+               "these are stored as they lie in memory");
+
+/* So a block is valid only at its own place in its own object. Entry 0 is the description. */
+static uint64_t seed_of(const kvs_head *head, uint64_t entry_index)
+{
+    struct {
+        kvs_digest key;
+        uint64_t kind, start, entry_index;
+    } place = {head->key, head->kind, head->start, entry_index};
+    return kvs_checksum(0, &place, sizeof place);
+}
+
+/* The first block that starts at or after `offset`. */
+static size_t first_block(const kvs_head *head, uint64_t offset)
+{
+    size_t low = 0, high = head->block_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (head->blocks[middle].offset < offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+typedef struct window {
+    const kvs_extent *extents;
+    uint64_t offset, end; /* In the payload. `offset` is that of extents[0]. */
+} window;
+
+static bool holds(const window *range, const kvs_head *head, size_t index)
+{
+    return index < head->block_count &&
+           head->blocks[index].offset + head->blocks[index].bytes <= range->end;
+}
+
+static uint64_t sum_block(window *range, const kvs_head *head, size_t index)
+{
+    const kvs_block *block = &head->blocks[index];
+    for (; range->offset + range->extents->bytes <= block->offset; range->extents++)
+        range->offset += range->extents->bytes;
+    return kvs_checksum_extents(seed_of(head, index + 1), range->extents,
+                                block->offset - range->offset, block->bytes);
+}
+
+void kvs_head_sum(kvs_head *head, uint64_t offset, const kvs_extent *extents, size_t extent_count)
+{
+    window range = {extents, offset, offset + kvs_extents_bytes(extents, extent_count)};
+    for (size_t i = first_block(head, offset); holds(&range, head, i); i++) {
+        head->blocks[i].checksum = sum_block(&range, head, i);
+        head->blocks[i].summed = true;
+    }
+}
+
+kvstow_status kvs_head_verify(const kvs_head *head, uint64_t offset, const kvs_extent *extents,
+                              size_t extent_count)
+{
+    window range = {extents, offset, offset + kvs_extents_bytes(extents, extent_count)};
+    uint64_t verified = offset;
+    for (size_t i = first_block(head, offset); holds(&range, head, i); i++) {
+        if (sum_block(&range, head, i) != head->blocks[i].checksum)
+            return KVS_FAIL(KVSTOW_DAMAGED,
+                            "block %zu, of region %" PRIu32 ", does not match its checksum", i + 1,
+                            head->blocks[i].region);
+        verified += head->blocks[i].bytes;
+    }
+    if (verified != range.end)
+        return KVS_FAIL(KVSTOW_DAMAGED,
+                        "bytes %" PRIu64 " to %" PRIu64 " of the payload are not whole blocks",
+                        offset, range.end);
+    return KVSTOW_OK;
+}
+
+void kvs_head_encode(const kvs_head *head, unsigned char *bytes)
+{
+    memset(bytes, 0, head->head_bytes);
+    unsigned char *table = bytes + sizeof(header);
+    uint64_t table_bytes = (head->block_count + 1) * sizeof(entry);
+    uint64_t length = kvs_description_encode(head, table + table_bytes);
+    entry each = {length, length, kvs_checksum(seed_of(head, 0), table + table_bytes, length), 0,
+                  DESCRIPTION_REGION};
+    memcpy(table, &each, sizeof each);
+    for (size_t i = 0; i < head->block_count; i++) {
+        const kvs_block *block = &head->blocks[i];
+        each = (entry){block->bytes, block->bytes, block->checksum, 0, block->region};
+        memcpy(table + (i + 1) * sizeof each, &each, sizeof each);
+    }
+    header top = {.version = KVS_FORMAT_VERSION,
+                  .kind = head->kind,
+                  .key = head->key,
+                  .parent = head->parent,
+                  .layout = head->layout,
+                  .chunk_start = head->chunk_start,
+                  .start = head->start,
+                  .end = head->end,
+                  .head_bytes = head->head_bytes,
+                  .payload_bytes = head->payload_bytes,
+                  .object_bytes = head->object_bytes,
+                  .entry_count = head->block_count + 1,
+                  .table_checksum = kvs_checksum(0, table, table_bytes)};
+    memcpy(top.magic, MAGIC, sizeof top.magic);
+    top.checksum = kvs_checksum(0, &top, offsetof(header, checksum));
+    memcpy(bytes, &top, sizeof top);
+}
+
+static kvstow_status check_known(const header *top)
+{
+    if (memcmp(top->magic, MAGIC, sizeof top->magic) != 0)
+        return KVS_FAIL(KVSTOW_DAMAGED, "it does not begin like a kvstow object");
+    if (top->checksum != kvs_checksum(0, top, offsetof(header, checksum)))
+        return KVS_FAIL(KVSTOW_DAMAGED, "the object's header does not match its checksum");
+    if (top->version != KVS_FORMAT_VERSION)
+        return KVS_FAIL(KVSTOW_UNSUPPORTED,
+                        "the object has format version %" PRIu32 ", and this kvstow reads version "
+                        "%d; use a newer kvstow",
+                        top->version, KVS_FORMAT_VERSION);
+    if (top->required_features || top->cipher || top->kind < KVS_HEAD_SEGMENT ||
+        top->kind > KVS_HEAD_PURGE)
+        return KVS_FAIL(KVSTOW_UNSUPPORTED,
+                        "the object has kind %" PRIu32 ", cipher %" PRIu64 " and required features "
+                        "0x%" PRIx64 ", not all of which this kvstow knows; use a newer kvstow",
+                        top->kind, top->cipher, top->required_features);
+    return KVSTOW_OK;
+}
+
+static bool has_sound_positions(const header *top)
+{
+    if (top->chunk_start > top->start || top->start > top->end || top->end > KVS_MOST_TOKENS)
+        return false;
+    if (top->kind > KVS_HEAD_CHECKPOINT && top->payload_bytes)
+        return false;
+    if (top->kind == KVS_HEAD_LAYOUT)
+        return top->end == 0;
+    if (top->kind == KVS_HEAD_PURGE)
+        return top->chunk_start == 0;
+    return top->chunk_start < top->end && top->end - top->chunk_start <= KVS_MOST_CHUNK_TOKENS &&
+           (top->start < top->end) == (top->kind == KVS_HEAD_SEGMENT);
+}
+
+static bool has_sound_sizes(const header *top)
+{
+    return top->head_bytes && top->head_bytes % KVS_GRANULE_BYTES == 0 &&
+           top->head_bytes <= INT64_MAX / 2 && top->payload_bytes <= INT64_MAX / 2 &&
+           top->object_bytes ==
+               top->head_bytes + kvs_round_up(top->payload_bytes, KVS_GRANULE_BYTES) &&
+           top->entry_count && top->entry_count <= (top->head_bytes - sizeof *top) / sizeof(entry);
+}
+
+/* Bounds a head by what it can have to say, so that a huge file costs no huge allocation. */
+static bool has_modest_head(const header *top)
+{
+    uint64_t most_entries = 2 + KVS_MOST_REGIONS + top->payload_bytes / KVS_BLOCK_BYTES;
+    uint64_t most_description =
+        top->kind == KVS_HEAD_LAYOUT ? 80 * KVS_MIB : 64 * (1 + top->end - top->chunk_start);
+    return top->entry_count <= most_entries &&
+           top->head_bytes <= sizeof *top + top->entry_count * sizeof(entry) + most_description +
+                                  KVS_GRANULE_BYTES;
+}
+
+kvstow_status kvs_head_measure(const unsigned char *bytes, uint64_t most_bytes,
+                               uint64_t *head_bytes)
+{
+    header top;
+    if (most_bytes < sizeof top)
+        return KVS_FAIL(KVSTOW_DAMAGED, "the object is truncated: it has no whole header");
+    memcpy(&top, bytes, sizeof top);
+    kvstow_status status = check_known(&top);
+    if (status)
+        return status;
+    if (!has_sound_positions(&top) || !has_sound_sizes(&top) || !has_modest_head(&top))
+        return KVS_FAIL(KVSTOW_DAMAGED, "the object's header has impossible sizes or positions");
+    if (top.object_bytes > most_bytes)
+        return KVS_FAIL(KVSTOW_DAMAGED,
+                        "the object is truncated: it has %" PRIu64 " of %" PRIu64 " bytes",
+                        most_bytes, top.object_bytes);
+    *head_bytes = top.head_bytes;
+    return KVSTOW_OK;
+}
+
+static kvstow_status bad_entry(const entry *each)
+{
+    if (each->codec)
+        return KVS_FAIL(KVSTOW_UNSUPPORTED, "the object uses codec %" PRIu32 "; use a newer kvstow",
+                        each->codec);
+    return KVS_FAIL(KVSTOW_DAMAGED, "the object's block table is malformed");
+}
+
+static kvstow_status decode_description(kvs_head *head, const unsigned char *table,
+                                        uint64_t table_bytes)
+{
+    entry each;
+    memcpy(&each, table, sizeof each);
+    uint64_t room = head->head_bytes - sizeof(header) - table_bytes;
+    if (each.codec || each.region != DESCRIPTION_REGION || each.stored_bytes != each.raw_bytes ||
+        each.raw_bytes > room || room - each.raw_bytes >= KVS_GRANULE_BYTES)
+        return bad_entry(&each);
+    const unsigned char *description = table + table_bytes;
+    if (kvs_checksum(seed_of(head, 0), description, each.raw_bytes) != each.checksum)
+        return KVS_FAIL(KVSTOW_DAMAGED, "the object's description does not match its checksum");
+    if (!kvs_all_zero(description + each.raw_bytes, room - each.raw_bytes))
+        return KVS_FAIL(KVSTOW_DAMAGED, "the padding of the object's head is not zero");
+    return kvs_description_decode(head, description, each.raw_bytes);
+}
+
+static kvstow_status decode_blocks(kvs_head *head, const unsigned char *entries, size_t count)
+{
+    head->blocks = kvs_allocate(count, sizeof *head->blocks);
+    if (!head->blocks)
+        return KVSTOW_NO_MEMORY;
+    uint64_t offset = 0;
+    entry each = {0};
+    for (size_t i = 0; i < count; i++) {
+        uint32_t least_region = each.region;
+        memcpy(&each, entries + i * sizeof each, sizeof each);
+        if (each.codec || each.stored_bytes != each.raw_bytes || !each.raw_bytes ||
+            each.raw_bytes > KVS_BLOCK_BYTES - offset % KVS_BLOCK_BYTES ||
+            each.region < least_region || each.region >= KVS_MOST_REGIONS)
+            return bad_entry(&each);
+        head->blocks[i] =
+            (kvs_block){offset, each.checksum, (uint32_t)each.raw_bytes, each.region, true};
+        offset += each.raw_bytes;
+    }
+    head->block_count = count;
+    return offset == head->payload_bytes ? KVSTOW_OK : bad_entry(&each);
+}
+
+kvstow_status kvs_head_decode(kvs_head *head, const unsigned char *bytes, uint64_t byte_count)
+{
+    *head = (kvs_head){0};
+    uint64_t head_bytes = 0;
+    kvstow_status status =
+        kvs_head_measure(bytes, byte_count < sizeof(header) ? byte_count : UINT64_MAX, &head_bytes);
+    if (status)
+        return status;
+    if (head_bytes > byte_count)
+        return KVS_FAIL(KVSTOW_DAMAGED, "the object is truncated inside its head");
+    header top;
+    memcpy(&top, bytes, sizeof top);
+    *head = (kvs_head){.kind = top.kind,
+                       .key = top.key,
+                       .parent = top.parent,
+                       .layout = top.layout,
+                       .chunk_start = top.chunk_start,
+                       .start = top.start,
+                       .end = top.end,
+                       .head_bytes = top.head_bytes,
+                       .payload_bytes = top.payload_bytes,
+                       .object_bytes = top.object_bytes};
+    const unsigned char *table = bytes + sizeof top;
+    uint64_t table_bytes = top.entry_count * sizeof(entry);
+    if (kvs_checksum(0, table, table_bytes) != top.table_checksum)
+        return KVS_FAIL(KVSTOW_DAMAGED, "the object's block table does not match its checksum");
+    status = decode_description(head, table, table_bytes);
+    return status ? status : decode_blocks(head, table + sizeof(entry), top.entry_count - 1);
+}
