@@ -1,0 +1,51 @@
+/* What kvstow/folder.h needs of the disk tier. `tier` is one that kvs_disk_open gave. */
+#ifndef KVS_TIER_DISK_CATALOG_H
+#define KVS_TIER_DISK_CATALOG_H
+
+#include "tier/tier.h"
+
+#include <kvstow/folder.h>
+
+#define KVS_ID_DIGITS 16
+
+typedef struct kvs_listed_conversation {
+    kvstow_listed_conversation facts;
+    char id[KVS_ID_DIGITS + 1];
+} kvs_listed_conversation;
+
+typedef struct kvs_listed_layout {
+    kvstow_listed_layout facts; /* It has a reference to its layout. */
+    char id[KVS_ID_DIGITS + 1];
+    kvs_digest digest;
+} kvs_listed_layout;
+
+/* The ids in `facts` are not set. */
+struct kvstow_listing {
+    kvs_listed_conversation *conversations;
+    size_t conversation_count, conversation_capacity;
+    kvs_listed_layout *layouts;
+    size_t layout_count, layout_capacity;
+};
+
+/* Fills a zeroed listing, which must be emptied whatever it returns. */
+kvstow_status kvs_disk_list(kvs_tier *tier, kvstow_listing *listing);
+void kvs_listing_empty(kvstow_listing *listing);
+
+/* A listed conversation's layout and prompt, which the caller releases. `tokens` picks a prefix; 0
+ * is all of it. */
+kvstow_status kvs_disk_recall(kvs_tier *tier, const char *id, uint64_t tokens,
+                              kvstow_layout **layout, kvs_prompt **prompt);
+
+/* A listed layout, which is NULL if its description is lost, and its digest. */
+kvstow_status kvs_disk_recall_layout(kvs_tier *tier, const char *id, kvstow_layout **layout,
+                                     kvs_digest *digest);
+
+/* Purges a whole layout, as if another store had. */
+kvstow_status kvs_disk_purge_digest(kvs_tier *tier, const kvs_digest *layout);
+
+kvstow_status kvs_disk_verify(kvs_tier *tier, const kvstow_upkeep_options *options,
+                              kvstow_upkeep_report *report);
+kvstow_status kvs_disk_gc(kvs_tier *tier, const kvstow_upkeep_options *options,
+                          kvstow_upkeep_report *report);
+
+#endif

@@ -1,0 +1,33 @@
+/* Moves an object's bytes past the page cache, or through it where direct I/O is refused. A file is
+ * open only during a call, so that a batch of any size needs few descriptors. */
+#ifndef KVS_TIER_DISK_DIRECT_H
+#define KVS_TIER_DISK_DIRECT_H
+
+#include "tier/disk/names.h"
+
+/* Page-aligned memory from the heap. */
+typedef struct kvs_buffer {
+    void *block;
+    unsigned char *bytes;
+} kvs_buffer;
+
+/* Not zeroed. Free `block` with kvs_free. */
+kvstow_status kvs_buffer_allocate(kvs_buffer *buffer, uint64_t bytes);
+
+typedef int (*kvs_file_fn)(kvs_file file, void *context);
+
+/* Opens the file, runs `use` and closes it. If `flags` ask for direct I/O and it is refused, it
+ * does so again without. Returns 0 or an errno value. */
+int kvs_with_file(kvs_disk *disk, const char *path, unsigned flags, kvs_file_fn use, void *context);
+
+/* Says once that direct I/O was refused. Not in a turn. */
+void kvs_report_fallback(kvs_disk *disk);
+
+/* Whether direct I/O can take this range, but for the length of its last extent. */
+bool kvs_suits_direct(uint64_t offset, const kvs_extent *extents, size_t count);
+
+/* Moves the extents, the last of them as if it had `last_bytes`, and then `tail` if it has any. */
+int kvs_move_extents(kvs_file file, bool writing, uint64_t offset, const kvs_extent *extents,
+                     size_t count, uint64_t last_bytes, kvs_extent tail);
+
+#endif

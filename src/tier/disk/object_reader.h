@@ -1,0 +1,20 @@
+/* Reads and verifies one object's file. Nothing here needs a turn or changes the folder. */
+#ifndef KVS_TIER_DISK_OBJECT_READER_H
+#define KVS_TIER_DISK_OBJECT_READER_H
+
+#include "tier/disk/direct.h"
+
+/* KVSTOW_DAMAGED if the file is missing, unreadable on a working disk or wrong; KVSTOW_UNSUPPORTED
+ * if it is of a newer format. `facts` may be NULL; its identity is 0 if there is no file. */
+kvstow_status kvs_head_load(kvs_disk *disk, const char *path, kvs_head *head,
+                            kvs_file_facts *facts);
+
+/* The same for the object of this name, which it must be. */
+kvstow_status kvs_object_load(kvs_disk *disk, const kvs_object_name *name, kvs_head *head,
+                              kvs_file_facts *facts);
+
+/* A window, as the tier's `read` takes it. */
+kvstow_status kvs_object_read(kvs_disk *disk, const kvs_head *head, uint64_t offset,
+                              const kvs_extent *extents, size_t count);
+
+#endif

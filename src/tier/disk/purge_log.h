@@ -1,0 +1,28 @@
+/* The numbered records in purges/, from which other stores learn of purges. A mark is the number of
+ * the last record seen. Reading them needs no turn. */
+#ifndef KVS_TIER_DISK_PURGE_LOG_H
+#define KVS_TIER_DISK_PURGE_LOG_H
+
+#include "tier/disk/turn.h"
+
+#define KVS_PENDING_PURGE_NAME "purges/pending"
+
+/* Makes the purge durable as the pending one, before anything is dropped. Its `author` does not
+ * follow it. A failure leaves the turn as it is. */
+kvstow_status kvs_purge_log_propose(kvs_turn *turn, const kvs_purge *purge, uint64_t author);
+
+/* Gives the pending record its number. Without one, it records that some purge took place. */
+void kvs_purge_log_conclude(kvs_turn *turn);
+
+/* For a store that finds itself alone. */
+void kvs_purge_log_clear(kvs_turn *turn);
+
+/* KVSTOW_PURGED if a purge after the mark cuts the path before `end`, or may have. */
+kvstow_status kvs_purge_log_check(kvs_disk *disk, uint64_t mark, const kvs_path *path,
+                                  uint64_t end);
+
+kvstow_status kvs_disk_follow_purges(kvs_tier *tier, uint64_t *purge_mark,
+                                     void (*apply)(void *context, const kvs_purge *purge),
+                                     void *context);
+
+#endif

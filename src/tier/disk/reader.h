@@ -1,0 +1,24 @@
+/* The tier's reading calls, which drop whatever they find damaged. */
+#ifndef KVS_TIER_DISK_READER_H
+#define KVS_TIER_DISK_READER_H
+
+#include "tier/disk/turn.h"
+
+kvstow_status kvs_disk_open_reader(kvs_tier *tier, const kvs_path *path, const kvs_object *object,
+                                   uint64_t *region_bytes, kvs_reader **reader);
+kvstow_status kvs_disk_read(kvs_reader *reader, uint64_t offset, const kvs_extent *extents,
+                            size_t extent_count);
+void kvs_disk_close_reader(kvs_reader *reader);
+
+typedef struct kvs_damage {
+    kvs_object_name name;
+    uint64_t identity; /* Of the file that was read, or 0. */
+    bool is_newer;     /* Of a newer format: the row goes, and the file stays. */
+    bool drops;
+    bool confirmed; /* Set unless the object has since been dropped or written again. */
+} kvs_damage;
+
+/* Work for a turn; its context is a kvs_damage. */
+void kvs_damage_confirm(kvs_turn *turn, void *context);
+
+#endif

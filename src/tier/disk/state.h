@@ -1,0 +1,59 @@
+/* The disk tier's state, and the rules that all its files keep.
+ *
+ * 1. The files in objects/ are the truth. The index is never synced while it is in use, and can
+ *    always be made again from them.
+ * 2. An object gets its name only when it is whole and synced, and a match has it only once that
+ *    name is synced too: then it is "settled". Only after that is anything dropped in its favour.
+ * 3. The index and the names in objects/ change only in a turn (turn.h), which excludes all other
+ *    threads and processes. Parks and resumes move and sync their bytes outside turns.
+ * 4. Whenever the index and the names may disagree, the folder is marked dirty, and the next turn
+ *    repairs it. So does an open that finds only dead owners, since the power may have failed.
+ * 5. Leases and reservations are files of their owner in work/, so they outlive the index and end
+ *    with the process. */
+#ifndef KVS_TIER_DISK_STATE_H
+#define KVS_TIER_DISK_STATE_H
+
+#include "os/file.h"
+#include "os/list.h"
+#include "os/memory.h"
+#include "os/thread.h"
+#include "tier/disk.h"
+#include "tier/object.h"
+
+#define KVS_KNOWN_LAYOUTS 32
+
+typedef struct kvs_database kvs_database;
+
+typedef struct kvs_disk {
+    kvs_tier tier;
+    char *dir; /* From the root. */
+    const kvs_digest *secret;
+    const kvs_logger *logger;
+    uint64_t floor_bytes, kept_checkpoints;
+    uint64_t process_id;
+    uint64_t owner; /* Random. */
+
+    kvs_mutex mutex; /* Guards the next three. */
+    kvs_condition turn_ended;
+    bool in_turn;
+    kvs_link holds;
+
+    /* These belong to whoever has the turn. */
+    kvs_claim claim;
+    kvs_database *database;
+    kvstow_layout *layouts[KVS_KNOWN_LAYOUTS];
+    size_t next_layout;
+
+    atomic_bool buffered, said_buffered; /* Direct I/O was refused. */
+    atomic_bool untidy;                  /* A file of ours in work/ could not be removed. */
+    atomic_bool unsettled; /* A batch of ours failed after it had named its objects. */
+    atomic_uint_fast64_t serial, quota_bytes;
+    atomic_uint_fast64_t written_bytes, read_bytes, evicted_bytes, damaged_objects;
+} kvs_disk;
+
+static inline kvs_disk *kvs_disk_of(kvs_tier *tier)
+{
+    return KVS_OWNER(tier, kvs_disk, tier);
+}
+
+#endif
