@@ -14,6 +14,11 @@ typedef struct scan {
     kvs_ids indexed, present;
 } scan;
 
+typedef struct tally {
+    kvs_turn *turn;
+    uint64_t foreign_files;
+} tally;
+
 static void check_structure(kvs_turn *turn)
 {
     sqlite3_stmt *query = kvs_query(turn, "PRAGMA integrity_check(1)", NULL);
@@ -43,10 +48,8 @@ static void adopt(kvs_turn *turn, const kvs_object_name *name, const char *text)
         turn->damaged_objects++;
         turn->disk->damaged_objects++;
         kvs_file_drop(turn, name);
-    } else if (status == KVSTOW_UNSUPPORTED ||
-               (!status && !kvs_head_has_true_key(&head, turn->disk->secret))) {
-        turn->foreign_files++;
-    } else if (kvs_turn_check(turn, status)) {
+    } else if (status != KVSTOW_UNSUPPORTED && kvs_turn_check(turn, status) &&
+               kvs_head_has_true_key(&head, turn->disk->secret)) {
         kvs_row_insert(turn, &head, facts.modified);
     }
     kvs_head_free(&head);
@@ -57,8 +60,8 @@ static int visit(void *context, const char *text)
     scan *found = context;
     kvs_object_name name;
     if (!kvs_parse_object_name(text, &name))
-        found->turn->foreign_files++;
-    else if (kvs_ids_have(&found->indexed, kvs_row_id(&name)))
+        return 0;
+    if (kvs_ids_have(&found->indexed, kvs_row_id(&name)))
         kvs_ids_add(found->turn, &found->present, kvs_row_id(&name));
     else
         adopt(found->turn, &name, text);
@@ -108,11 +111,43 @@ void kvs_repair(kvs_turn *turn, bool doubts_index)
     kvs_folder_prepare(turn, 0);
     if (doubts_index)
         check_structure(turn);
-    turn->foreign_files = kvs_work_survey(turn).foreign_files;
+    kvs_work_survey(turn);
     if (kvs_turn_ok(turn))
         kvs_turn_check(turn, kvs_disk_sync_room(turn->disk, "objects"));
     compare_with_files(turn);
     derive(turn);
     kvs_purge_finish_pending(turn);
     kvs_rows_drop_unused_layouts(turn);
+}
+
+static int tally_top(void *context, const char *text)
+{
+    static const char *const ours[] = {KVS_MARKER_NAME,  KVS_LOCK_NAME, KVS_INDEX_NAME,
+                                       KVS_JOURNAL_NAME, "objects",     "work",
+                                       "purges"};
+    for (size_t i = 0; i < sizeof ours / sizeof *ours; i++)
+        if (strcmp(text, ours[i]) == 0)
+            return 0;
+    ((tally *)context)->foreign_files++;
+    return 0;
+}
+
+static int tally_object(void *context, const char *text)
+{
+    tally *found = context;
+    kvs_object_name name;
+    found->foreign_files +=
+        !kvs_parse_object_name(text, &name) || !kvs_row_find(found->turn, &name, NULL);
+    return 0;
+}
+
+uint64_t kvs_count_foreign_files(kvs_turn *turn)
+{
+    tally found = {turn, kvs_work_survey(turn).foreign_files};
+    kvs_name name;
+    int error = kvs_files.list(turn->disk->dir, tally_top, &found);
+    if (!error)
+        error = kvs_files.list(kvs_name_in(&name, turn->disk, "objects"), tally_object, &found);
+    kvs_turn_check_file(turn, error, "list", turn->disk->dir);
+    return found.foreign_files;
 }

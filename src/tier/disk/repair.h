@@ -8,4 +8,7 @@
  * index's own structure first. */
 void kvs_repair(kvs_turn *turn, bool doubts_index);
 
+/* The files in the folder and its rooms that are not ours, or have no row. */
+uint64_t kvs_count_foreign_files(kvs_turn *turn);
+
 #endif

@@ -126,6 +126,12 @@ bool kvs_is_outgrown(kvs_turn *turn, const kvs_row *segment, const kvs_spelling 
                                        KVS_NUMBER(segment->name.start), KVS_NUMBER(segment->end))));
 }
 
+bool kvs_ends_conversation(kvs_turn *turn, const kvs_row *segment, kvs_spelling *spelling)
+{
+    return !kvs_has_children(turn, segment) && kvs_row_spelling(turn, segment, spelling, NULL) &&
+           !kvs_is_outgrown(turn, segment, spelling);
+}
+
 bool kvs_is_pinned(kvs_turn *turn, const kvs_row *row)
 {
     return kvs_row_find(turn, &(kvs_object_name){row->name.key, row->end, KVS_HEAD_PIN}, NULL);

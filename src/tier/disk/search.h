@@ -29,6 +29,9 @@ bool kvs_carries_mark(kvs_turn *turn, const kvs_row *segment, const kvs_spelling
 /* Whether another segment in its chunk has all that this one's end needs. */
 bool kvs_is_outgrown(kvs_turn *turn, const kvs_row *segment, const kvs_spelling *spelling);
 
+/* Whether nothing continues a segment. `spelling` is room to work in. */
+bool kvs_ends_conversation(kvs_turn *turn, const kvs_row *segment, kvs_spelling *spelling);
+
 bool kvs_is_pinned(kvs_turn *turn, const kvs_row *row);
 
 /* Adds the settled checkpoints on a path up to `end`, rising. */

@@ -37,8 +37,8 @@ typedef struct kvs_turn {
     kvs_ids held; /* Sorted. */
     bool has_held;
 
-    uint64_t foreign_files, damaged_objects; /* What a repair came across. */
-    char warning[KVS_MESSAGE_BYTES];         /* Logged after the turn. */
+    uint64_t damaged_objects;        /* That a repair came across. */
+    char warning[KVS_MESSAGE_BYTES]; /* Logged after the turn. */
 } kvs_turn;
 
 typedef void (*kvs_work_fn)(kvs_turn *turn, void *context);
