@@ -53,7 +53,9 @@ typedef enum kvstow_after {
     KVSTOW_AFTER_IDLE = 3    /* Nothing: no queued work touches the memory. */
 } kvstow_after;
 
-/* What a copy on one device must wait for. Every device that a call touches needs one. */
+/* What a copy on one device must wait for. Every device that a call touches needs one. It covers
+ * that device's memory: host memory must be ready when the call is made. A stream that is capturing
+ * a graph is refused. */
 typedef struct kvstow_order {
     size_t size;
     uint32_t device;
@@ -74,19 +76,23 @@ typedef enum kvstow_switch {
 
 typedef struct kvstow_copier_options {
     size_t size;
-    /* "cuda", "hip" or "host". Default: the GPU runtime that the process uses, if any. */
+    /* "cuda", "hip" or "host". Default: the GPU runtime that the process has loaded by the time
+     * of the first copy with device memory. "host" takes device memory for ordinary memory. */
     const char *backend_name;
     /* A runtime of the caller's own instead; see kvstow/backend.h. */
     const struct kvstow_backend *backend;
-    /* The most that may be pinned, staging included; KVSTOW_NONE for nothing. Default: no limit. */
+    /* The most that may be pinned; KVSTOW_NONE for nothing. Staging has the first 64 MiB of it, and
+     * is fastest with 32 MiB for each direction. Default: no limit. */
     uint64_t pinned_bytes;
-    /* Threads that copy between staging and other host memory. Default: the cores, up to 8. */
+    /* Threads that copy between staging and other host memory; as many fault fresh memory in.
+     * Default: the cores, up to 8 for copying and 16 for faults. */
     uint32_t threads;
     /* A kvstow_switch. Off hands unpinned memory to the runtime, for comparisons only. Default: on,
      * unless the environment has KVSTOW_STAGE_FIRST=0. */
     uint32_t stage_first;
-    /* A kvstow_switch. Off uses neither the pack kernel nor its bounce buffer in device memory.
-     * Default: on where there is a kernel, unless the environment has KVSTOW_KERNEL=0. */
+    /* A kvstow_switch. Off uses neither the pack kernel nor its bounce buffers, which take 32 to
+     * 128 MiB of each device. Default: on where there is a kernel, unless the environment has
+     * KVSTOW_KERNEL=0. */
     uint32_t kernel;
     uint32_t log_level; /* The last kvstow_log_level that `log` gets. Default: KVSTOW_LOG_INFO. */
     kvstow_log_fn log;
@@ -97,7 +103,8 @@ typedef struct kvstow_copier_options {
 KVSTOW_API kvstow_status kvstow_copier_open(const kvstow_copier_options *options,
                                             kvstow_copier **copier);
 
-/* Waits for queued copies and releases everything, the lanes of living threads too. */
+/* Waits for queued copies and releases everything, the lanes of living threads too. No other call
+ * on the copier may run or follow. In a forked child it does nothing, and other calls fail. */
 KVSTOW_API void kvstow_copier_close(kvstow_copier *copier);
 
 /* ---- Copies -------------------------------------------------------------------------------- */
@@ -141,7 +148,8 @@ typedef struct kvstow_copy_request {
 KVSTOW_API kvstow_status kvstow_copy(kvstow_copier *copier, const kvstow_copy_request *request);
 
 /* Queues the same on this thread's lanes. With pinned host memory it returns without waiting for
- * the bytes. With other memory it returns once they have passed through staging. */
+ * the bytes, except that small scattered rows wait for room in the bounce buffers. Other memory is
+ * done with on return: its bytes have passed through staging. */
 KVSTOW_API kvstow_status kvstow_copy_queue(kvstow_copier *copier,
                                            const kvstow_copy_request *request);
 
@@ -149,7 +157,7 @@ KVSTOW_API kvstow_status kvstow_copy_queue(kvstow_copier *copier,
 KVSTOW_API kvstow_status kvstow_copy_order_stream(kvstow_copier *copier, uint32_t device,
                                                   void *stream);
 
-/* Waits until all that this thread has queued has landed. */
+/* Waits until all that this thread has queued has landed, and reports a failure of any of it. */
 KVSTOW_API kvstow_status kvstow_copy_wait(kvstow_copier *copier);
 
 /* ---- Statistics ---------------------------------------------------------------------------- */

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define DEFAULT_THREADS 8
+#define DEFAULT_TOUCHERS 16
 #define MOST_THREADS 256
 
 static kvstow_status read_switch(uint32_t value, const char *option, const char *variable, bool *on)
@@ -43,6 +44,11 @@ static kvstow_status choose_backend(kvstow_copier *copier, const kvstow_copier_o
     return status;
 }
 
+static kvs_crew *open_crew(uint32_t threads, uint32_t most_by_default)
+{
+    return kvs_crew_open(threads ? threads : (uint32_t)kvs_min(kvs_core_count(), most_by_default));
+}
+
 static kvstow_status configure(kvstow_copier *copier, const kvstow_copier_options *options)
 {
     if (options->threads > MOST_THREADS)
@@ -63,9 +69,9 @@ static kvstow_status configure(kvstow_copier *copier, const kvstow_copier_option
         status = kvs_pool_open(KVSTOW_MOST_DEVICES, &copier->tails);
     if (status)
         return status;
-    copier->crew = kvs_crew_open(
-        options->threads ? options->threads : (uint32_t)kvs_min(kvs_core_count(), DEFAULT_THREADS));
-    return copier->crew ? KVSTOW_OK : KVSTOW_NO_MEMORY;
+    copier->crew = open_crew(options->threads, DEFAULT_THREADS);
+    copier->touchers = open_crew(options->threads, DEFAULT_TOUCHERS);
+    return copier->crew && copier->touchers ? KVSTOW_OK : KVSTOW_NO_MEMORY;
 }
 
 static kvstow_copier *create(const kvstow_copier_options *options)
@@ -115,6 +121,7 @@ void kvstow_copier_close(kvstow_copier *copier)
     kvs_pool_close(copier->legs);
     kvs_pool_close(copier->tails);
     kvs_crew_close(copier->crew);
+    kvs_crew_close(copier->touchers);
     kvs_lanes_close(copier);
     kvs_shelf_destroy(copier, &copier->staging);
     for (uint32_t device = 0; device < KVSTOW_MOST_DEVICES; device++)

@@ -44,8 +44,9 @@ struct kvstow_copier {
     kvs_device devices[KVSTOW_MOST_DEVICES];
     kvs_shelf staging;
     kvs_crew *crew;
-    kvs_pool *legs;  /* Runs a transfer's other legs beside the caller's. */
-    kvs_pool *tails; /* Waits for queued copies, and returns what they borrowed. */
+    kvs_crew *touchers; /* Page faults are slow, so they hold up no copies and use more cores. */
+    kvs_pool *legs;     /* Runs a transfer's other legs beside the caller's. */
+    kvs_pool *tails;    /* Waits for queued copies, and returns what they borrowed. */
     kvs_counters counters;
     atomic_bool warned_unpinned, warned_bounce;
 

@@ -1,20 +1,15 @@
 /* Shares copies in host memory between threads, a slice at a time and the oldest job first. */
 #include "copy/crew.h"
 
+#include "copy/move.h"
 #include "copy/tuning.h"
 #include "os/thread.h"
 
 #include <string.h>
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
-#define LINE_BYTES 64
-#define STREAMED_RUN_BYTES 1024
-
 /* Waking a thread takes longer than copying this. */
 #define SMALL_JOB_BYTES (256 * KVS_KIB)
+#define PAGES_PER_SLICE 2
 
 struct kvs_crew {
     kvs_mutex lock;
@@ -25,44 +20,27 @@ struct kvs_crew {
     kvs_thread threads[];
 };
 
-static void copy_run(unsigned char *to, const unsigned char *from, size_t bytes, bool streaming)
+static void do_run(const kvs_job *job, unsigned char *row, unsigned char *host, size_t bytes)
 {
-#ifdef __SSE2__
-    /* These stores do not fetch the line first, which saves a third of the memory traffic. */
-    if (streaming && bytes >= STREAMED_RUN_BYTES) {
-        size_t at = -(uintptr_t)to % LINE_BYTES;
-        memcpy(to, from, at);
-        for (; bytes - at >= LINE_BYTES; at += LINE_BYTES) {
-            const __m128i *line = (const __m128i *)(from + at);
-            __m128i a = _mm_loadu_si128(line), b = _mm_loadu_si128(line + 1);
-            __m128i c = _mm_loadu_si128(line + 2), d = _mm_loadu_si128(line + 3);
-            __m128i *target = (__m128i *)(to + at);
-            _mm_stream_si128(target, a);
-            _mm_stream_si128(target + 1, b);
-            _mm_stream_si128(target + 2, c);
-            _mm_stream_si128(target + 3, d);
-        }
-        memcpy(to + at, from + at, bytes - at);
-        return;
-    }
-#endif
-    (void)streaming;
-    memcpy(to, from, bytes);
+    unsigned char *to = job->direction == KVSTOW_TO_HOST ? host : row;
+    const unsigned char *from = job->direction == KVSTOW_TO_HOST ? row : host;
+    if (job->work == KVS_TOUCH)
+        kvs_pages_touch(host, bytes);
+    else if (job->work == KVS_STREAM)
+        kvs_move_streaming(to, from, bytes);
+    else
+        memcpy(to, from, bytes);
 }
 
-/* Copies `bytes` of the job, from `done` bytes into `strip` on. */
-static void copy_slice(const kvs_job *job, const kvs_strip *strip, uint64_t done, uint64_t bytes)
+/* Does `bytes` of the job, from `done` bytes into `strip` on. */
+static void do_slice(const kvs_job *job, const kvs_strip *strip, uint64_t done, uint64_t bytes)
 {
     uint64_t run = done / strip->bytes, within = done % strip->bytes;
     while (bytes > 0) {
         unsigned char *buffer = job->staging ? job->staging : strip->buffer;
-        unsigned char *row = buffer + strip->offset + run * strip->stride + within;
-        unsigned char *host = strip->host + run * strip->host_stride + within;
         uint64_t length = kvs_min(bytes, strip->bytes - within);
-        if (job->direction == KVSTOW_TO_HOST)
-            copy_run(host, row, length, job->streaming);
-        else
-            copy_run(row, host, length, job->streaming);
+        do_run(job, buffer + strip->offset + run * strip->stride + within,
+               strip->host + run * strip->host_stride + within, length);
         bytes -= length;
         within = 0;
         if (++run == strip->count) {
@@ -70,9 +48,7 @@ static void copy_slice(const kvs_job *job, const kvs_strip *strip, uint64_t done
             strip++;
         }
     }
-#ifdef __SSE2__
-    _mm_sfence();
-#endif
+    kvs_move_finish();
 }
 
 static bool has_slices(const kvs_job *job)
@@ -80,26 +56,33 @@ static bool has_slices(const kvs_job *job)
     return job->next_strip < job->list->count;
 }
 
-/* Takes the job's next slice and copies it, without the lock meanwhile. */
-static void work_on(kvs_crew *crew, kvs_job *job)
+static uint64_t take_slice(kvs_job *job)
 {
-    const kvs_strip *first = &job->list->strips[job->next_strip];
-    uint64_t done = job->next_done_bytes, bytes = 0;
-    while (has_slices(job) && bytes < KVS_SLICE_BYTES) {
+    uint64_t most = job->work == KVS_TOUCH ? PAGES_PER_SLICE : KVS_SLICE_BYTES, bytes = 0;
+    while (has_slices(job) && bytes < most) {
         const kvs_strip *strip = &job->list->strips[job->next_strip];
         uint64_t left = (uint64_t)strip->bytes * strip->count - job->next_done_bytes;
-        uint64_t taken = kvs_min(left, KVS_SLICE_BYTES - bytes);
+        uint64_t taken = kvs_min(left, most - bytes);
         bytes += taken;
         job->next_done_bytes = taken == left ? 0 : job->next_done_bytes + taken;
         job->next_strip += taken == left;
     }
+    return bytes;
+}
+
+/* Takes the job's next slice and does it, without the lock meanwhile. */
+static void work_on(kvs_crew *crew, kvs_job *job)
+{
+    const kvs_strip *first = &job->list->strips[job->next_strip];
+    uint64_t done = job->next_done_bytes, bytes = take_slice(job);
     if (!has_slices(job))
         kvs_list_remove(&job->link);
-    if (!kvs_list_empty(&crew->jobs))
-        kvs_wake_one(&crew->work);
+    bool wake = !kvs_list_empty(&crew->jobs);
     job->workers++;
     kvs_unlock(&crew->lock);
-    copy_slice(job, first, done, bytes);
+    if (wake)
+        kvs_wake_one(&crew->work);
+    do_slice(job, first, done, bytes);
     kvs_lock(&crew->lock);
     if (--job->workers == 0 && !has_slices(job)) {
         atomic_store(&job->done, true);
@@ -151,8 +134,8 @@ void kvs_crew_close(kvs_crew *crew)
 
 void kvs_crew_start(kvs_crew *crew, kvs_job *job)
 {
-    if (job->bytes <= SMALL_JOB_BYTES || crew->most_threads == 1) {
-        copy_slice(job, job->list->strips, 0, job->bytes);
+    if ((job->work != KVS_TOUCH && job->bytes <= SMALL_JOB_BYTES) || crew->most_threads == 1) {
+        do_slice(job, job->list->strips, 0, job->bytes);
         atomic_store(&job->done, true);
         return;
     }

@@ -7,12 +7,18 @@
 
 typedef struct kvs_crew kvs_crew;
 
+typedef enum kvs_work {
+    KVS_COPY,
+    KVS_STREAM, /* A copy that is part of one too large for the caches. */
+    KVS_TOUCH   /* Faults in the page at each run's place in host memory. Runs are of one byte. */
+} kvs_work;
+
 typedef struct kvs_job {
+    kvs_work work;
     const kvs_strips *list; /* Not empty. */
     unsigned char *staging; /* If set, it stands for every strip's buffer. */
     kvstow_direction direction;
     uint64_t bytes;
-    bool streaming; /* The destination will not be read soon: keep it out of the caches. */
 
     /* The crew's. */
     kvs_link link;

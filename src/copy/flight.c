@@ -139,7 +139,7 @@ static void start_crew(kvs_route *route, kvs_flight *flight, kvs_stage stage)
     flight->job.staging = flight->pinned.memory;
     flight->job.direction = route->direction;
     flight->job.bytes = flight->batch.bytes;
-    flight->job.streaming = route->streaming;
+    flight->job.work = route->work;
     kvs_crew_start(route->copier->crew, &flight->job);
 }
 

@@ -13,7 +13,7 @@ typedef struct kvs_route {
     kvs_account staging, bounce; /* With `bounce` joined, the kernel may be used. */
     void *kernel_stream;
     void *handover; /* An event, from one of the lane's streams to the other. */
-    bool streaming;
+    kvs_work work;
     bool began;
 } kvs_route;
 

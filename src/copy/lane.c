@@ -17,13 +17,14 @@ static _Thread_local struct {
     unsigned hook_count;
 } this_thread;
 
-/* NULL and KVSTOW_MOST_DEVICES match any. With the lock. */
+/* NULL and KVSTOW_MOST_DEVICES match any, but never a lane from before a fork. With the lock. */
 static kvs_lane *find(const kvstow_copier *copier, const void *thread, uint32_t device)
 {
     for (kvs_link *link = lanes.next; link != &lanes; link = link->next) {
         kvs_lane *lane = KVS_OWNER(link, kvs_lane, link);
         if ((!copier || lane->copier == copier) && (!thread || lane->thread == thread) &&
-            (device == KVSTOW_MOST_DEVICES || lane->device == device))
+            (device == KVSTOW_MOST_DEVICES || lane->device == device) &&
+            (copier || lane->copier->process == kvs_process_id()))
             return lane;
     }
     return NULL;

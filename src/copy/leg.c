@@ -61,6 +61,18 @@ static kvstow_status wait_for_one(pipeline *line)
     return status ? status : advance_ready(line);
 }
 
+/* Fresh memory is slow to fault in, so a long list that has been queued serves the next batch. */
+static void inherit_list(pipeline *line, kvs_flight *flight)
+{
+    kvs_flight *last = flight_at(line, line->launched + KVS_FLIGHTS - 1);
+    if (!line->route.lane || last->stage == KVS_FILLING ||
+        last->batch.buffer_side.capacity <= flight->batch.buffer_side.capacity)
+        return;
+    kvs_strips list = last->batch.buffer_side;
+    last->batch.buffer_side = flight->batch.buffer_side;
+    flight->batch.buffer_side = list;
+}
+
 /* Launches the next batch, or else waits for what keeps it back. */
 static kvstow_status launch_or_wait(pipeline *line, bool queue_only)
 {
@@ -69,6 +81,7 @@ static kvstow_status launch_or_wait(pipeline *line, bool queue_only)
     kvs_flight *flight = flight_at(line, line->launched);
     if (!line->planned) {
         line->planned = true;
+        inherit_list(line, flight);
         if (!kvs_plan_next(&line->plan, &flight->batch))
             return KVSTOW_NO_MEMORY;
         kvs_flight_prepare(&line->route, flight);
@@ -81,7 +94,8 @@ static kvstow_status launch_or_wait(pipeline *line, bool queue_only)
     line->planned = false;
     line->launched++;
     kvstow_status status = kvs_flight_launch(&line->route, flight);
-    if (!status && queue_only && line->route.lane && !flight->pinned.block) {
+    if (!status && queue_only && line->route.lane && !flight->pinned.block &&
+        !flight->batch.unpinned_bytes) {
         /* It has nothing to give back, so nobody needs to watch it. */
         flight->stage = KVS_LANDED;
         line->launched--;
@@ -108,10 +122,12 @@ static kvstow_status queue_all(pipeline *line, kvs_leg *leg)
     return status;
 }
 
-static bool crew_has_work(pipeline *line)
+/* True while the caller's unpinned memory may still be read or written. */
+static bool uses_unpinned(pipeline *line)
 {
     for (uint64_t i = line->landed; i < line->launched; i++) {
-        if (line->route.direction == KVSTOW_TO_HOST && flight_at(line, i)->batch.staged)
+        const kvs_batch *batch = &flight_at(line, i)->batch;
+        if (batch->staged ? line->route.direction == KVSTOW_TO_HOST : batch->unpinned_bytes > 0)
             return true;
     }
     return false;
@@ -120,7 +136,7 @@ static bool crew_has_work(pipeline *line)
 static kvstow_status land_all(pipeline *line, bool queue_only)
 {
     kvstow_status status = KVSTOW_OK;
-    while (!status && (queue_only ? crew_has_work(line) : line->landed < line->launched))
+    while (!status && (queue_only ? uses_unpinned(line) : line->landed < line->launched))
         status = wait_for_one(line);
     if (!status && line->route.lane)
         status = kvs_device_check(line->route.copier, line->route.lane->device);

@@ -2,6 +2,7 @@
  */
 #include "copy/route.h"
 
+#include "copy/touch.h"
 #include "copy/tuning.h"
 
 /* More than the kernel's tables of a leg's flights usually take. */
@@ -74,30 +75,40 @@ static kvstow_status set_up_streams(kvs_route *route, void *ready, bool overlap)
     return status ? status : kvs_route_hand_over(route, lane->stream, route->kernel_stream);
 }
 
-kvstow_status kvs_route_open(kvs_route *route, kvs_plan *plan, void *ready, bool may_mirror)
+static kvstow_status set_up_device(kvs_route *route, kvs_plan *plan, const kvs_survey *survey,
+                                   void *ready, bool may_mirror)
 {
-    kvs_survey survey = kvs_plan_survey(plan);
-    route->streaming = survey.bytes > KVS_BATCH_BYTES;
-    plan->batch_bytes = KVS_BATCH_BYTES;
-    if (!route->lane)
-        return KVSTOW_OK;
-
     bool stage_first = route->copier->stage_first;
-    if (stage_first && survey.unpinned_bytes) {
-        kvstow_status status = set_up_staging(route, plan, survey.unpinned_bytes);
+    if (stage_first && survey->unpinned_bytes) {
+        kvstow_status status = set_up_staging(route, plan, survey->unpinned_bytes);
         if (status)
             return status;
     }
-    if (survey.scattered)
-        set_up_kernel(route, survey.bytes);
-    if (survey.scattered && !route->bounce.shelf) {
+    if (survey->scattered)
+        set_up_kernel(route, survey->bytes);
+    if (survey->scattered && !route->bounce.shelf) {
         uint64_t bytes = kvs_plan_regroup(plan);
-        plan->mirror = bytes && stage_first && (may_mirror || survey.unpinned_bytes) &&
-                       join_staging(route, bytes + survey.unpinned_bytes) == KVSTOW_OK;
+        plan->mirror = bytes && stage_first && (may_mirror || survey->unpinned_bytes) &&
+                       join_staging(route, bytes + survey->unpinned_bytes) == KVSTOW_OK;
     }
     size_batches(route, plan);
     uint64_t batch_bytes = plan->stage_unpinned ? plan->staged_batch_bytes : plan->batch_bytes;
-    return set_up_streams(route, ready, route->bounce.shelf && survey.bytes > batch_bytes);
+    return set_up_streams(route, ready, route->bounce.shelf && survey->bytes > batch_bytes);
+}
+
+kvstow_status kvs_route_open(kvs_route *route, kvs_plan *plan, void *ready, bool may_mirror)
+{
+    kvs_survey survey = kvs_plan_survey(plan);
+    route->work = survey.bytes > KVS_BATCH_BYTES ? KVS_STREAM : KVS_COPY;
+    plan->batch_bytes = KVS_BATCH_BYTES;
+    kvs_touch touch = {0};
+    if (route->direction == KVSTOW_TO_HOST && survey.unpinned_bytes > KVS_BATCH_BYTES &&
+        route->copier->stage_first)
+        kvs_touch_start(route->copier->touchers, plan, &touch);
+    kvstow_status status =
+        route->lane ? set_up_device(route, plan, &survey, ready, may_mirror) : KVSTOW_OK;
+    kvs_touch_finish(route->copier->touchers, &touch);
+    return status;
 }
 
 void kvs_route_close(kvs_route *route)

@@ -42,8 +42,8 @@ typedef struct kvs_transfer {
     size_t span_count;
     kvs_fence *fence;          /* Several transfers may use one fence, one after another. */
     const atomic_bool *cancel; /* Looked at between batches. May be NULL. */
-    /* May be NULL. Called once, without locks, when the last copy is queued and only the devices
-     * still touch the views. A failed transfer need not call it. */
+    /* May be NULL. Called once, on any thread and without locks, when the last copy is queued and
+     * only the devices still touch the views. A failed transfer need not call it. */
     void (*queued)(void *context);
     void *context;
 

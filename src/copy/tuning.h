@@ -32,7 +32,7 @@
 
 /* What one warp of the kernel, and one copying thread, takes at a time. */
 #define KVS_PIECE_BYTES (16 * KVS_KIB)
-#define KVS_SLICE_BYTES (1 * KVS_MIB)
+#define KVS_SLICE_BYTES (512 * KVS_KIB)
 
 /* How long a registration, which holds the runtime's lock, waits for transfers to end. */
 #define KVS_PIN_YIELD_MS 20

@@ -6,6 +6,6 @@
 #define KVS_PACK_BLOCK_THREADS 512
 
 /* Many times as fast as the link, and a small part of the GPU. */
-#define KVS_PACK_MOST_BLOCKS 32
+#define KVS_PACK_MOST_BLOCKS 64
 
 #endif
