@@ -15,7 +15,7 @@ typedef struct range_write {
     size_t count;
     uint64_t last_bytes;
     kvs_extent tail;
-    bool allocates, syncs;
+    bool allocates;
 } range_write;
 
 void kvs_writer_begin(kvs_writer *writer, kvs_disk *disk, uint64_t hold_serial)
@@ -50,7 +50,7 @@ static int write_range(kvs_file file, void *context)
     if (!error)
         error = kvs_move_extents(file, true, job->offset, job->extents, job->count, job->last_bytes,
                                  job->tail);
-    return error || !job->syncs ? error : sync_part(file, job->writer);
+    return error;
 }
 
 /* Blocks that came in pieces are read back. */
@@ -79,7 +79,7 @@ static bool is_summed(const kvs_head *head)
     return true;
 }
 
-static kvstow_status write_head(kvs_writer *writer, bool syncs)
+static kvstow_status write_head(kvs_writer *writer)
 {
     kvs_head *head = &writer->head;
     kvs_buffer buffer = {0};
@@ -88,14 +88,13 @@ static kvstow_status write_head(kvs_writer *writer, bool syncs)
         status = kvs_buffer_allocate(&buffer, head->head_bytes);
     if (!status) {
         kvs_head_encode(head, buffer.bytes);
-        range_write job = {writer, .tail = {buffer.bytes, head->head_bytes}, .syncs = syncs};
+        range_write job = {writer, .tail = {buffer.bytes, head->head_bytes}};
         writer->has_file = true;
         status = with_part(writer, KVS_FILE_DIRECT | (head->payload_bytes ? 0 : KVS_FILE_CREATE),
                            write_range, &job);
     }
     kvs_free(buffer.block);
     writer->has_head = !status;
-    writer->synced = !status && syncs;
     writer->disk->written_bytes += status ? 0 : head->object_bytes - head->payload_bytes;
     return status;
 }
@@ -141,7 +140,7 @@ kvstow_status kvs_writer_write(kvs_writer *writer, uint64_t offset, const kvs_ex
     writer->disk->written_bytes += bytes;
     if (atomic_fetch_sub(&writer->missing_bytes, bytes) != bytes)
         return KVSTOW_OK;
-    return write_head(writer, true);
+    return write_head(writer);
 }
 
 kvstow_status kvs_writer_complete(kvs_writer *writer)
@@ -151,16 +150,13 @@ kvstow_status kvs_writer_complete(kvs_writer *writer)
     if (writer->head.payload_bytes)
         return KVS_FAIL(KVSTOW_IO_ERROR, "an object in %s was not wholly written",
                         writer->disk->dir);
-    return write_head(writer, false);
+    return write_head(writer);
 }
 
 kvstow_status kvs_writer_sync(kvs_writer *writer)
 {
     kvstow_status status = kvs_writer_complete(writer);
-    if (!status && !writer->synced)
-        status = with_part(writer, 0, sync_part, writer);
-    writer->synced = !status;
-    return status;
+    return status ? status : with_part(writer, 0, sync_part, writer);
 }
 
 bool kvs_writer_rename(kvs_writer *writer, kvs_turn *turn, const char *path)

@@ -12,7 +12,7 @@ typedef struct kvs_writer {
     kvs_work_name part;
     atomic_uint_fast64_t missing_bytes;
     atomic_bool has_file, used_cache;
-    bool has_head, synced;
+    bool has_head;
 } kvs_writer;
 
 /* `hold_serial` is 0 for an object that is written and named within one turn. */
