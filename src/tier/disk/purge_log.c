@@ -5,7 +5,7 @@
 #include "tier/disk/object_writer.h"
 
 /* A store that falls further behind than this drops all that it has in RAM. */
-#define KEPT_RECORDS 1024
+#define KEPT_RECORDS 256
 
 typedef struct span {
     uint64_t oldest, newest; /* 0 without records. */

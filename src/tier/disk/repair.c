@@ -141,6 +141,13 @@ static int tally_object(void *context, const char *text)
     return 0;
 }
 
+static int tally_purge(void *context, const char *text)
+{
+    uint64_t number = 0;
+    ((tally *)context)->foreign_files += !kvs_parse_purge_name(text, &number);
+    return 0;
+}
+
 uint64_t kvs_count_foreign_files(kvs_turn *turn)
 {
     tally found = {turn, kvs_work_survey(turn).foreign_files};
@@ -148,6 +155,8 @@ uint64_t kvs_count_foreign_files(kvs_turn *turn)
     int error = kvs_files.list(turn->disk->dir, tally_top, &found);
     if (!error)
         error = kvs_files.list(kvs_name_in(&name, turn->disk, "objects"), tally_object, &found);
+    if (!error)
+        error = kvs_files.list(kvs_name_in(&name, turn->disk, "purges"), tally_purge, &found);
     kvs_turn_check_file(turn, error, "list", turn->disk->dir);
     return found.foreign_files;
 }
