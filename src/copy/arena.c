@@ -328,19 +328,27 @@ kvstow_status kvs_arena_open(kvstow_copier *copier, uint64_t bytes, uint64_t flo
     return KVSTOW_OK;
 }
 
+void kvs_arena_detach(kvs_arena *arena)
+{
+    kvs_lock(&arena->lock);
+    bool attached = !arena->closing;
+    arena->closing = true;
+    kvs_wake_all(&arena->changed);
+    kvs_unlock(&arena->lock);
+    if (attached && arena->warmer_started)
+        kvs_thread_join(&arena->warmer);
+    for (size_t i = 0; attached && i < arena->slab_count; i++)
+        unpin(arena, &arena->slabs[i]);
+}
+
 void kvs_arena_close(kvs_arena *arena)
 {
     if (!arena)
         return;
-    kvs_lock(&arena->lock);
-    arena->closing = true;
-    kvs_wake_all(&arena->changed);
-    kvs_unlock(&arena->lock);
-    if (arena->warmer_started)
-        kvs_thread_join(&arena->warmer);
+    kvs_arena_detach(arena);
     bool unpinned = true;
     for (size_t i = 0; i < arena->slab_count; i++) {
-        unpinned &= unpin(arena, &arena->slabs[i]);
+        unpinned &= !atomic_load(&arena->slabs[i].pinned);
         kvs_free(arena->slabs[i].map);
     }
     /* The runtime would take whatever came to lie at a registered address for pinned memory. */

@@ -26,6 +26,9 @@ kvstow_status kvs_arena_open(kvstow_copier *copier, uint64_t bytes, uint64_t flo
                              kvs_arena **arena);
 void kvs_arena_close(kvs_arena *arena);
 
+/* Ends warming and unpins, so that the copier can be closed first. The memory stays. */
+void kvs_arena_detach(kvs_arena *arena);
+
 /* KVSTOW_NO_ROOM if too few granules are free. */
 kvstow_status kvs_arena_take(kvs_arena *arena, uint64_t bytes, kvs_blob *blob);
 void kvs_arena_give(kvs_arena *arena, kvs_blob *blob);

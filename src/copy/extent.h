@@ -13,4 +13,12 @@ typedef struct kvs_extent {
     uint64_t bytes;
 } kvs_extent;
 
+/* Fills `cut` with the extents of bytes [offset, offset + bytes) of a list, and returns their
+ * count: at most 2 + bytes / KVS_GRANULE_BYTES for the arena's. */
+size_t kvs_extents_cut(const kvs_extent *extents, uint64_t offset, uint64_t bytes, kvs_extent *cut);
+
+/* Copies those bytes out. */
+void kvs_extents_gather(const kvs_extent *extents, uint64_t offset, uint64_t bytes,
+                        unsigned char *into);
+
 #endif

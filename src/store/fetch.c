@@ -1,0 +1,300 @@
+/* The pipeline of a resume from below RAM: read, verify, upload. */
+#include "store/fetch.h"
+
+#include "os/memory.h"
+#include "store/spans.h"
+#include "store/transit.h"
+
+#define WINDOWS_AHEAD KVS_TRANSIT_SLOTS
+
+/* One slice on its way. The first of its reads opens it, and it is closed after the last. */
+typedef struct object_state {
+    kvs_stretches stretches;
+    kvs_reader *reader;
+    bool opening;
+    size_t users; /* Its reads, and the planner while it may add one. */
+} object_state;
+
+typedef struct window_read {
+    kvs_task task;
+    kvs_fetch *fetch;
+    size_t index; /* Of the slice. */
+    uint64_t offset, bytes;
+    unsigned char *slot; /* NULL if it goes into the slice's piece. */
+    bool done;
+    kvs_failure failure;
+} window_read;
+
+struct kvs_fetch {
+    kvstow_operation *resume;
+    const kvs_source *source;
+    const kvs_slices *slices;
+    kvs_progress *progress;
+    object_state *objects;
+
+    /* The next window to read. */
+    size_t next_index;
+    uint64_t next_offset;
+    bool next_entered;
+
+    kvs_mutex lock;
+    kvs_condition changed;
+    window_read reads[WINDOWS_AHEAD]; /* A ring. */
+    size_t started, uploaded;
+    kvs_spans spans;
+};
+
+static kvs_window window_of(const window_read *read, kvs_extent extents[KVS_WINDOW_EXTENTS])
+{
+    const kvstow_store *store = read->fetch->source->store;
+    if (read->slot) {
+        extents[0] = (kvs_extent){read->slot, read->bytes};
+        return (kvs_window){read->offset, extents, 1, kvs_transit_arena(store->transit)};
+    }
+    const kvs_blob *blob = &read->fetch->slices->items[read->index].piece->blob;
+    return (kvs_window){read->offset, extents,
+                        kvs_extents_cut(blob->extents, read->offset, read->bytes, extents),
+                        kvs_ram_arena(store->ram)};
+}
+
+/* ---- Reading, on the pool's threads -------------------------------------------------------- */
+
+static kvstow_status open_segment(const kvs_fetch *fetch, const kvs_slice *slice,
+                                  kvs_reader **reader)
+{
+    const kvs_path *path = &fetch->source->path;
+    uint64_t *region_bytes = kvs_allocate(path->layout->spec.region_count, sizeof *region_bytes);
+    kvstow_status status =
+        region_bytes
+            ? slice->tier->calls->open(slice->tier, path, &slice->object, region_bytes, reader)
+            : KVSTOW_NO_MEMORY;
+    kvs_free(region_bytes);
+    return status;
+}
+
+static kvstow_status get_reader(kvs_fetch *fetch, size_t index, kvs_reader **reader)
+{
+    const kvs_slice *slice = &fetch->slices->items[index];
+    object_state *object = &fetch->objects[index];
+    if (slice->object.kind == KVS_CHECKPOINT) {
+        *reader = fetch->source->checkpoint_reader;
+        return KVSTOW_OK;
+    }
+    kvstow_status status = KVSTOW_OK;
+    kvs_lock(&fetch->lock);
+    while (object->opening)
+        kvs_wait(&fetch->changed, &fetch->lock);
+    *reader = object->reader;
+    if (!object->reader) {
+        object->opening = true;
+        kvs_unlock(&fetch->lock);
+        status = open_segment(fetch, slice, reader);
+        kvs_lock(&fetch->lock);
+        object->reader = status ? NULL : *reader;
+        object->opening = false;
+        kvs_wake_all(&fetch->changed);
+    }
+    kvs_unlock(&fetch->lock);
+    return status;
+}
+
+static void run_read(kvs_task *task)
+{
+    window_read *read = KVS_OWNER(task, window_read, task);
+    kvs_fetch *fetch = read->fetch;
+    kvs_reader *reader = NULL;
+    kvstow_status status = get_reader(fetch, read->index, &reader);
+    if (!status) {
+        kvs_extent extents[KVS_WINDOW_EXTENTS];
+        kvs_window window = window_of(read, extents);
+        status = fetch->slices->items[read->index].tier->calls->read(reader, read->offset, extents,
+                                                                     window.extent_count);
+    }
+    kvs_lock(&fetch->lock);
+    kvs_failure_keep(&read->failure, status);
+    read->done = true;
+    kvs_wake_all(&fetch->changed);
+    kvs_unlock(&fetch->lock);
+}
+
+/* ---- Planning and uploading, on the resume's thread ---------------------------------------- */
+
+static void leave_object(kvs_fetch *fetch, size_t index)
+{
+    object_state *object = &fetch->objects[index];
+    if (--object->users)
+        return;
+    if (object->reader)
+        fetch->slices->items[index].tier->calls->close_reader(object->reader);
+    kvs_free(object->stretches.items);
+    *object = (object_state){0};
+}
+
+/* Narrows a window to the blocks that the stretches need. False if there are none left. */
+static bool narrow(const kvs_stretches *stretches, uint64_t *start, uint64_t *end)
+{
+    uint64_t limit = 0, needed_end = 0;
+    for (size_t i = 0; i < stretches->count; i++) {
+        const kvs_stretch *stretch = &stretches->items[i];
+        if (stretch->offset + stretch->span.bytes <= *start)
+            continue;
+        if (!limit) {
+            *start = kvs_max(*start, stretch->offset / KVS_BLOCK_BYTES * KVS_BLOCK_BYTES);
+            limit = *start + KVS_WINDOW_BYTES;
+        }
+        if (stretch->offset >= limit)
+            break;
+        needed_end = kvs_min(stretch->offset + stretch->span.bytes, limit);
+    }
+    *end = kvs_min(*end, kvs_round_up(needed_end, KVS_BLOCK_BYTES));
+    return limit != 0;
+}
+
+/* Moves on to the next window that is needed. KVSTOW_MISS after the last. */
+static kvstow_status plan_window(kvs_fetch *fetch, uint64_t *bytes)
+{
+    for (; fetch->next_index < fetch->slices->count; fetch->next_index++) {
+        const kvs_slice *slice = &fetch->slices->items[fetch->next_index];
+        object_state *object = &fetch->objects[fetch->next_index];
+        if (!fetch->next_entered) {
+            fetch->next_entered = true;
+            fetch->next_offset = 0;
+            object->users = 1;
+            if (!kvs_stretches_find(&object->stretches, &fetch->resume->selection, slice,
+                                    &fetch->progress->result))
+                return KVSTOW_NO_MEMORY;
+        }
+        uint64_t end = slice->object.payload_bytes;
+        if (fetch->next_offset < end &&
+            (slice->piece || narrow(&object->stretches, &fetch->next_offset, &end))) {
+            *bytes = kvs_min(end - fetch->next_offset, KVS_WINDOW_BYTES);
+            return KVSTOW_OK;
+        }
+        leave_object(fetch, fetch->next_index);
+        fetch->next_entered = false;
+    }
+    return KVSTOW_MISS;
+}
+
+/* With `wait`, it leaves at least one read under way unless none is left. */
+static kvstow_status start_reads(kvs_fetch *fetch, bool wait)
+{
+    kvstow_store *store = fetch->source->store;
+    while (fetch->started - fetch->uploaded < WINDOWS_AHEAD) {
+        uint64_t bytes = 0;
+        kvstow_status status = plan_window(fetch, &bytes);
+        if (status)
+            return status == KVSTOW_MISS ? KVSTOW_OK : status;
+        unsigned char *slot = NULL;
+        if (!fetch->slices->items[fetch->next_index].piece) {
+            slot = kvs_transit_take(store->transit, wait && fetch->started == fetch->uploaded);
+            if (!slot)
+                break;
+        }
+        window_read *read = &fetch->reads[fetch->started % WINDOWS_AHEAD];
+        *read = (window_read){.task.run = run_read,
+                              .fetch = fetch,
+                              .index = fetch->next_index,
+                              .offset = fetch->next_offset,
+                              .bytes = bytes,
+                              .slot = slot};
+        fetch->objects[read->index].users++;
+        fetch->next_offset += bytes;
+        fetch->started++;
+        if (kvs_pool_submit(store->read_pool, &read->task))
+            run_read(&read->task);
+    }
+    return KVSTOW_OK;
+}
+
+/* Waits for the oldest read, and counts those in a row from it that have succeeded. */
+static size_t await_reads(kvs_fetch *fetch)
+{
+    size_t count = 0;
+    kvs_lock(&fetch->lock);
+    while (!fetch->reads[fetch->uploaded % WINDOWS_AHEAD].done)
+        kvs_wait(&fetch->changed, &fetch->lock);
+    /* Half the ring at most, so that the other half is being read meanwhile. */
+    for (; fetch->uploaded + count < fetch->started && count < WINDOWS_AHEAD / 2; count++) {
+        const window_read *read = &fetch->reads[(fetch->uploaded + count) % WINDOWS_AHEAD];
+        if (!read->done || read->failure.status)
+            break;
+    }
+    kvs_unlock(&fetch->lock);
+    return count;
+}
+
+static void retire_oldest(kvs_fetch *fetch)
+{
+    window_read *read = &fetch->reads[fetch->uploaded++ % WINDOWS_AHEAD];
+    kvs_transit_give(fetch->source->store->transit, read->slot);
+    leave_object(fetch, read->index);
+}
+
+static kvstow_status upload(kvs_fetch *fetch, size_t count)
+{
+    fetch->spans.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const window_read *read = &fetch->reads[(fetch->uploaded + i) % WINDOWS_AHEAD];
+        kvs_extent extents[KVS_WINDOW_EXTENTS];
+        kvs_window window = window_of(read, extents);
+        if (!kvs_spans_add(&fetch->spans, &fetch->objects[read->index].stretches, &window))
+            return KVSTOW_NO_MEMORY;
+    }
+    kvs_transfer transfer = {.direction = KVSTOW_TO_DEVICE,
+                             .spans = fetch->spans.items,
+                             .span_count = fetch->spans.count};
+    kvstow_status status = kvs_operation_transfer(fetch->resume, &transfer, false);
+    fetch->progress->began |= transfer.began;
+    for (size_t i = 0; !status && i < count; i++)
+        retire_oldest(fetch);
+    return status;
+}
+
+kvstow_status kvs_fetch_run(kvs_fetch *fetch)
+{
+    kvstow_status status = start_reads(fetch, true);
+    while (!status && fetch->uploaded < fetch->started) {
+        const window_read *oldest = &fetch->reads[fetch->uploaded % WINDOWS_AHEAD];
+        fetch->progress->landed_tokens = fetch->slices->items[oldest->index].from;
+        size_t count = await_reads(fetch);
+        status = count ? upload(fetch, count) : kvs_failure_raise(&oldest->failure);
+        if (!status)
+            status = start_reads(fetch, true);
+    }
+    return status;
+}
+
+kvstow_status kvs_fetch_open(kvstow_operation *resume, const kvs_source *source,
+                             const kvs_slices *slices, kvs_progress *progress, kvs_fetch **fetch)
+{
+    kvs_fetch *made = kvs_allocate(1, sizeof *made);
+    if (!made)
+        return KVSTOW_NO_MEMORY;
+    *fetch = made;
+    made->resume = resume;
+    made->source = source;
+    made->slices = slices;
+    made->progress = progress;
+    kvs_mutex_init(&made->lock);
+    kvs_condition_init(&made->changed);
+    made->objects = kvs_allocate(slices->count, sizeof *made->objects);
+    return made->objects ? start_reads(made, false) : KVSTOW_NO_MEMORY;
+}
+
+void kvs_fetch_close(kvs_fetch *fetch)
+{
+    if (!fetch)
+        return;
+    while (fetch->uploaded < fetch->started) {
+        await_reads(fetch);
+        retire_oldest(fetch);
+    }
+    if (fetch->next_entered)
+        leave_object(fetch, fetch->next_index);
+    kvs_free(fetch->spans.items);
+    kvs_free(fetch->objects);
+    kvs_condition_destroy(&fetch->changed);
+    kvs_mutex_destroy(&fetch->lock);
+    kvs_free(fetch);
+}

@@ -1,0 +1,23 @@
+/* The objects of a conversation that a lower tier lacks, on their way into it. */
+#ifndef KVS_STORE_OUTGOING_H
+#define KVS_STORE_OUTGOING_H
+
+#include "store/selection.h"
+#include "tier/slice.h"
+
+/* Zero has nothing under way. */
+typedef struct kvs_outgoing {
+    kvs_tier *tier;
+    kvs_slices slices; /* Their indices are the batch's. */
+    kvs_batch *batch;  /* NULL if the tier lacks nothing. */
+} kvs_outgoing;
+
+/* Reserves room in the tier for what it lacks of the state. The state's `region_bytes` and the path
+ * are borrowed. End it even if this fails. */
+kvstow_status kvs_outgoing_begin(kvs_outgoing *outgoing, kvs_tier *tier, const kvs_path *path,
+                                 const kvs_state *state);
+
+/* Commits the batch if `status` is KVSTOW_OK, and otherwise aborts it and returns `status`. */
+kvstow_status kvs_outgoing_end(kvs_outgoing *outgoing, kvstow_status status, uint64_t purge_mark);
+
+#endif

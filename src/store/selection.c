@@ -1,0 +1,130 @@
+/* Checks a placement against a layout and a number of tokens, before a byte moves. */
+#include "store/selection.h"
+
+#include "os/memory.h"
+#include "os/report.h"
+#include "os/sized.h"
+
+static kvstow_status check_header(const kvstow_placement *placement, const kvs_state *state,
+                                  kvs_selection_use use)
+{
+    if (!placement->layout)
+        return KVS_FAIL(KVSTOW_INVALID, "the placement's layout is NULL");
+    if (!kvs_digest_equal(&placement->layout->digest, &state->layout->digest))
+        return KVS_FAIL(KVSTOW_INVALID,
+                        "the placement is of another layout (\"%s\") than the state (\"%s\")",
+                        placement->layout->spec.name, state->layout->spec.name);
+    if (placement->flags & ~(uint64_t)KVSTOW_PLACEMENT_SUBSET)
+        return KVS_FAIL(KVSTOW_UNSUPPORTED, "the placement has unknown flags: %#" PRIx64,
+                        placement->flags);
+    if (!placement->places || !placement->place_count)
+        return KVS_FAIL(KVSTOW_INVALID, "the placement's places are NULL or none");
+    if (placement->place_count > state->layout->spec.region_count)
+        return KVS_FAIL(KVSTOW_INVALID, "the placement has %zu places for %zu regions",
+                        placement->place_count, state->layout->spec.region_count);
+    if (placement->end_token > state->tokens)
+        return KVS_FAIL(KVSTOW_INVALID,
+                        "end_token is %" PRIu64 ", but the state has only %" PRIu64 " tokens",
+                        placement->end_token, state->tokens);
+    /* A destination may hold more than the hit has. */
+    uint64_t end = placement->end_token     ? placement->end_token
+                   : use == KVS_DESTINATION ? UINT64_MAX
+                                            : state->tokens;
+    if (placement->first_token > end)
+        return KVS_FAIL(KVSTOW_INVALID, "first_token is %" PRIu64 ", after the end at %" PRIu64,
+                        placement->first_token, end);
+    if (use == KVS_WHOLE_SOURCE && (placement->first_token || end < state->tokens))
+        return KVS_FAIL(KVSTOW_INVALID, "a whole park takes no first_token or end_token; hand "
+                                        "token ranges in as parts, after kvstow_park_begin");
+    return KVSTOW_OK;
+}
+
+static kvs_shape shape_of(const kvs_selection *selection, const kvs_state *state, size_t index)
+{
+    const kvstow_region *region = &state->layout->spec.regions[index];
+    if (region->kind == KVSTOW_REGION_RUNNING)
+        return (kvs_shape){1, state->region_bytes[index], 0, selection->reaches_end};
+    uint64_t first = kvs_finished_rows(region, selection->first_token);
+    uint64_t end = selection->reaches_end ? kvs_all_rows(region, state->tokens)
+                                          : kvs_finished_rows(region, selection->end_token);
+    return (kvs_shape){region->planes, region->row_bytes, first, end - first};
+}
+
+static kvstow_status read_places(kvs_selection *selection, const kvstow_placement *placement,
+                                 const kvs_state *state)
+{
+    size_t region_count = state->layout->spec.region_count;
+    /* With room for all of them, the views stay where they are. */
+    if (!kvs_grow(&selection->views.views, &selection->views.capacity, placement->place_count,
+                  sizeof(kvs_view)))
+        return KVSTOW_NO_MEMORY;
+    for (size_t i = 0; i < placement->place_count; i++) {
+        kvstow_place place;
+        kvstow_status status =
+            kvs_sized_read_at(&place, sizeof place, placement->places, i, "place");
+        if (status)
+            return status;
+        if (place.region >= region_count)
+            return KVS_FAIL(KVSTOW_INVALID,
+                            "place %zu is for region %" PRIu32 ", but the layout has %zu regions",
+                            i, place.region, region_count);
+        if (selection->regions[place.region])
+            return KVS_FAIL(KVSTOW_INVALID,
+                            "region %" PRIu32 " is placed twice; set `region` in every place",
+                            place.region);
+        kvs_shape shape = shape_of(selection, state, place.region);
+        status = kvs_views_add(&selection->views, &place, &shape, "region", place.region);
+        if (status)
+            return status;
+        selection->regions[place.region] = &selection->views.views[i];
+    }
+    return KVSTOW_OK;
+}
+
+static kvstow_status check_complete(const kvs_selection *selection, kvs_selection_use use)
+{
+    const kvstow_layout_spec *spec = &selection->layout->spec;
+    for (size_t i = 0; i < spec->region_count; i++) {
+        if (!selection->regions[i])
+            return KVS_FAIL(KVSTOW_INVALID, "region %zu (\"%s\") is missing from the placement; %s",
+                            i, spec->regions[i].name,
+                            use == KVS_WHOLE_SOURCE
+                                ? "add it, or hand subsets in as parts, after kvstow_park_begin"
+                                : "add it, or set KVSTOW_PLACEMENT_SUBSET");
+    }
+    return KVSTOW_OK;
+}
+
+kvstow_status kvs_selection_open(kvs_selection *selection, kvstow_copier *copier,
+                                 const kvstow_placement *theirs, const kvs_state *state,
+                                 kvs_selection_use use)
+{
+    *selection = (kvs_selection){.layout = kvs_layout_retain(state->layout)};
+    kvstow_placement placement;
+    kvstow_status status = kvs_sized_read(&placement, sizeof placement, theirs, "the placement");
+    if (!status)
+        status = check_header(&placement, state, use);
+    if (status)
+        return status;
+    selection->end_token = placement.end_token ? placement.end_token : state->tokens;
+    selection->first_token = kvs_min(placement.first_token, selection->end_token);
+    selection->reaches_end = selection->end_token == state->tokens;
+    selection->has_all_regions = placement.place_count == state->layout->spec.region_count;
+    selection->regions = kvs_allocate(state->layout->spec.region_count, sizeof(kvs_view *));
+    status = selection->regions ? read_places(selection, &placement, state) : KVSTOW_NO_MEMORY;
+    if (!status && (use == KVS_WHOLE_SOURCE || !(placement.flags & KVSTOW_PLACEMENT_SUBSET)))
+        status = check_complete(selection, use);
+    if (status)
+        return status;
+    return kvs_fence_open(copier, &selection->views, use == KVS_DESTINATION, placement.orders,
+                          placement.order_count, &selection->fence);
+}
+
+void kvs_selection_close(kvs_selection *selection)
+{
+    kvs_fence_close(selection->fence);
+    kvs_views_free(&selection->views);
+    kvs_free((void *)selection->regions);
+    kvstow_layout_release(selection->layout);
+    *selection = (kvs_selection){0};
+}

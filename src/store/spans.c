@@ -1,0 +1,128 @@
+/* Finds the selected rows in payloads, and the payloads in memory. */
+#include "store/spans.h"
+
+#include "os/memory.h"
+
+typedef struct row_range {
+    uint64_t first, end;
+} row_range;
+
+/* What one region has in a payload. */
+typedef struct share {
+    row_range held, used;
+    uint64_t row_bytes;
+} share;
+
+static share share_of(const kvstow_region *region, size_t index, const kvs_slice *slice)
+{
+    const kvs_object *object = &slice->object;
+    bool running = region->kind == KVSTOW_REGION_RUNNING;
+    if (running && object->kind == KVS_CHECKPOINT)
+        return (share){{0, 1}, {0, 1}, slice->region_bytes[index]};
+    if (running)
+        return (share){{0, 0}, {0, 0}, 0};
+    row_range held = {kvs_finished_rows(region, object->start),
+                      object->kind == KVS_CHECKPOINT ? kvs_all_rows(region, object->end)
+                                                     : kvs_finished_rows(region, object->end)};
+    row_range used = held;
+    if (slice->from != object->start || slice->to != object->end)
+        used = (row_range){kvs_finished_rows(region, slice->from),
+                           kvs_finished_rows(region, slice->to)};
+    return (share){held, used, region->row_bytes};
+}
+
+static bool add_region(kvs_stretches *list, const kvs_view *view, const share *stored,
+                       uint64_t offset, uint64_t *moved_bytes)
+{
+    const kvs_shape *shape = &view->shape;
+    uint64_t first = kvs_max(stored->used.first, shape->first_row);
+    uint64_t end = kvs_min(stored->used.end, shape->first_row + shape->row_count);
+    if (first >= end)
+        return true;
+    /* All the rows of a payload make one stretch; fewer make one in each plane. */
+    uint64_t rows = end - first, held_rows = stored->held.end - stored->held.first;
+    uint32_t count = rows == held_rows ? 1 : shape->planes;
+    uint64_t bytes = rows * stored->row_bytes * (rows == held_rows ? shape->planes : 1);
+    if (list->count + count > list->capacity &&
+        !kvs_grow(&list->items, &list->capacity, list->count + count, sizeof *list->items))
+        return false;
+    for (uint32_t plane = 0; plane < count; plane++)
+        list->items[list->count++] = (kvs_stretch){
+            offset + (plane * held_rows + first - stored->held.first) * stored->row_bytes,
+            {.view = view,
+             .first_row = first,
+             .row_count = rows,
+             .skip = plane * bytes,
+             .bytes = bytes}};
+    *moved_bytes += count * bytes;
+    return true;
+}
+
+bool kvs_stretches_find(kvs_stretches *stretches, const kvs_selection *selection,
+                        const kvs_slice *slice, kvstow_result *result)
+{
+    const kvstow_layout_spec *spec = &selection->layout->spec;
+    bool checkpoint = slice->object.kind == KVS_CHECKPOINT;
+    stretches->count = 0;
+    if (!checkpoint && (slice->to <= selection->first_token ||
+                        (!selection->reaches_end && slice->from >= selection->end_token)))
+        return true;
+    uint64_t offset = 0;
+    for (size_t i = 0; i < spec->region_count; i++) {
+        share stored = share_of(&spec->regions[i], i, slice);
+        if (selection->regions[i] &&
+            !add_region(stretches, selection->regions[i], &stored, offset,
+                        checkpoint ? &result->checkpoint_bytes : &result->row_bytes))
+            return false;
+        offset +=
+            (stored.held.end - stored.held.first) * spec->regions[i].planes * stored.row_bytes;
+    }
+    return true;
+}
+
+bool kvs_spans_add(kvs_spans *spans, const kvs_stretches *stretches, const kvs_window *window)
+{
+    if (!kvs_grow(&spans->items, &spans->capacity,
+                  spans->count + stretches->count + window->extent_count, sizeof *spans->items))
+        return false;
+    uint64_t start = window->offset;
+    for (size_t i = 0, next = 0; i < window->extent_count; start += window->extents[i++].bytes) {
+        const kvs_extent *extent = &window->extents[i];
+        uint64_t end = start + extent->bytes;
+        uint32_t pinning = kvs_arena_pinning(window->arena, extent->memory);
+        for (; next < stretches->count && stretches->items[next].offset < end; next++) {
+            const kvs_stretch *stretch = &stretches->items[next];
+            uint64_t stretch_end = stretch->offset + stretch->span.bytes;
+            if (stretch_end <= start)
+                continue;
+            uint64_t from = kvs_max(stretch->offset, start);
+            kvs_span *span = &spans->items[spans->count++];
+            *span = stretch->span;
+            span->skip += from - stretch->offset;
+            span->bytes = kvs_min(stretch_end, end) - from;
+            span->host = extent->memory + (from - start);
+            span->pinning = pinning;
+            if (stretch_end > end)
+                break;
+        }
+    }
+    return true;
+}
+
+bool kvs_spans_add_pieces(kvs_spans *spans, const kvs_selection *selection,
+                          const kvs_slices *slices, const kvs_arena *arena, size_t *ends,
+                          kvstow_result *result)
+{
+    kvs_stretches stretches = {0};
+    bool added = true;
+    for (size_t i = 0; added && i < slices->count && slices->items[i].piece; i++) {
+        const kvs_blob *blob = &slices->items[i].piece->blob;
+        kvs_window window = {0, blob->extents, blob->extent_count, arena};
+        added = kvs_stretches_find(&stretches, selection, &slices->items[i], result) &&
+                kvs_spans_add(spans, &stretches, &window);
+        if (ends)
+            ends[i] = spans->count;
+    }
+    kvs_free(stretches.items);
+    return added;
+}

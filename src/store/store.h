@@ -1,0 +1,82 @@
+/* The store: what its files share, and its calls for prompts that have been checked already.
+ *
+ * One lock guards the store, its RAM tier, its claims and the state of its operations. It is never
+ * held across a copy, a call to a lower tier or a line of the log. */
+#ifndef KVS_STORE_STORE_H
+#define KVS_STORE_STORE_H
+
+#include "os/pool.h"
+#include "os/report.h"
+#include "os/thread.h"
+#include "tier/ram.h"
+
+#define KVS_MOST_TIERS 2
+
+struct kvstow_store {
+    atomic_size_t references; /* The caller's, and one for each hit and operation. */
+    uint64_t process_id;
+    uint64_t minimum_tokens, write_timeout_ms;
+    const kvs_digest *secret; /* NULL, or `secret_digest`. */
+    kvs_digest secret_digest;
+
+    kvs_logger logger; /* It calls `host_logger` until the store is closed. */
+    kvs_logger host_logger;
+    kvs_mutex log_lock;
+
+    kvstow_copier *copier;
+    kvs_ram *ram;
+    kvs_pool *park_pool, *resume_pool;
+
+    /* The tiers below RAM, nearest first, and what only they need. */
+    kvs_tier *tiers[KVS_MOST_TIERS];
+    size_t tier_count;
+    kvs_mutex follow_lock; /* Taken before `lock`. */
+    uint64_t purge_marks[KVS_MOST_TIERS];
+    kvs_pool *read_pool, *write_pool;
+    struct kvs_transit *transit;
+    struct kvs_writer *writer;
+
+    kvs_mutex lock;
+    kvs_condition changed;
+    bool closing, closed;
+    size_t calls;        /* Between kvs_store_enter and kvs_store_leave. */
+    kvs_link operations; /* Those that have not ended. */
+    kvs_link claims, sources;
+    kvstow_store_stats stats;
+};
+
+/* Every call that uses the store's insides runs between these two, and close waits for it.
+ * KVSTOW_CLOSED once closing has begun or in a forked child; KVSTOW_INVALID for NULL. */
+kvstow_status kvs_store_enter(kvstow_store *store);
+void kvs_store_leave(kvstow_store *store);
+
+/* In a forked child the lock may be held for ever, and the threads are gone. */
+kvstow_status kvs_store_check_process(const kvstow_store *store);
+
+kvstow_store *kvs_store_retain(kvstow_store *store);
+void kvs_store_release(kvstow_store *store);
+
+/* The tier of that kind, or NULL. */
+kvs_tier *kvs_store_tier(const kvstow_store *store, kvstow_tier bit);
+
+/* Drops from RAM what other processes have purged from a tier, and gives the tier's mark. */
+kvstow_status kvs_store_follow_purges(kvstow_store *store, size_t tier_index, uint64_t *mark);
+
+/* Drops it from RAM, and fails or trims the claims on it. */
+void kvs_store_purge_ram(kvstow_store *store, const kvs_purge *purge);
+
+/* As the public calls, from inside kvs_store_enter. `match` has our size, or is NULL. */
+kvstow_status kvs_store_find(kvstow_store *store, const kvstow_layout *layout,
+                             const kvs_prompt *prompt, uint64_t limit_tokens, kvstow_hit **hit,
+                             kvstow_match *match);
+kvstow_status kvs_store_park_begin(kvstow_store *store, const kvstow_layout *layout,
+                                   const kvs_prompt *prompt, const uint64_t *running_bytes,
+                                   kvstow_operation **park);
+kvstow_status kvs_store_set_pin(kvstow_store *store, const kvstow_layout *layout,
+                                const kvs_prompt *prompt, bool pinned);
+kvstow_status kvs_store_remove(kvstow_store *store, const kvstow_layout *layout,
+                               const kvs_prompt *prompt);
+kvstow_status kvs_store_purge(kvstow_store *store, const kvstow_layout *layout,
+                              const kvs_prompt *prompt, uint64_t position);
+
+#endif

@@ -1,0 +1,102 @@
+/* Looks prompts up in RAM, and holds or pins what it finds. */
+#include "tier/ram/state.h"
+
+kvs_ram_match kvs_ram_look_up(const kvs_ram *ram, const kvstow_layout *layout,
+                              const kvs_prompt *prompt, uint64_t limit)
+{
+    kvs_cursor cursor = kvs_tree_match(&ram->tree, layout, prompt, UINT64_MAX);
+    const kvs_node *node = kvs_node_with_checkpoint(cursor.node, kvs_min(cursor.tokens, limit));
+    return (kvs_ram_match){cursor.tokens, node ? node->end : 0};
+}
+
+static bool has_checkpoint_at(kvs_cursor cursor, uint64_t tokens)
+{
+    return cursor.tokens == tokens && cursor.node->end == tokens &&
+           cursor.node->contents.checkpoint;
+}
+
+void kvs_ram_hold(kvs_ram *ram, kvs_hold *hold, const kvstow_layout *layout,
+                  const kvs_prompt *prompt, uint64_t tokens, bool checkpoint)
+{
+    kvs_ram_let_go(ram, hold);
+    kvs_cursor cursor = kvs_tree_match(&ram->tree, layout, prompt, tokens);
+    if (!cursor.tokens)
+        return;
+    *hold = (kvs_hold){cursor.node, cursor.tokens, checkpoint && has_checkpoint_at(cursor, tokens)};
+    kvs_node_count_hold(ram, hold->node, hold->checkpoint, 1);
+}
+
+void kvs_ram_let_go(kvs_ram *ram, kvs_hold *hold)
+{
+    if (hold->node)
+        kvs_node_count_hold(ram, hold->node, hold->checkpoint, -1);
+    *hold = (kvs_hold){0};
+}
+
+static bool add_slice(kvs_slices *slices, kvs_piece *piece, uint64_t from, uint64_t to)
+{
+    kvs_slice *later = slices->count ? &slices->items[slices->count - 1] : NULL;
+    if (later && later->piece == piece) {
+        later->from = from;
+        return true;
+    }
+    kvs_slice slice = {.object = piece->object, .from = from, .to = to, .piece = piece};
+    if (piece->object.kind == KVS_CHECKPOINT)
+        slice.region_bytes = piece->region_bytes;
+    if (!kvs_slices_add(slices, &slice))
+        return false;
+    piece->references++;
+    return true;
+}
+
+bool kvs_ram_get_slices(const kvs_hold *hold, kvs_slices *slices)
+{
+    const kvs_node *node = hold->node;
+    bool added = !hold->checkpoint ||
+                 add_slice(slices, node->contents.checkpoint, hold->tokens, hold->tokens);
+    for (; added && node && node->parent; node = node->parent) {
+        if (node->start < hold->tokens)
+            added = add_slice(slices, node->contents.segment, node->start,
+                              kvs_min(node->end, hold->tokens));
+    }
+    for (size_t i = 0; i < slices->count / 2; i++) {
+        kvs_slice swapped = slices->items[i];
+        slices->items[i] = slices->items[slices->count - 1 - i];
+        slices->items[slices->count - 1 - i] = swapped;
+    }
+    return added;
+}
+
+void kvs_ram_put_slices(kvs_ram *ram, kvs_slices *slices)
+{
+    for (size_t i = 0; i < slices->count; i++)
+        kvs_piece_release(ram, slices->items[i].piece);
+    kvs_free(slices->items);
+    *slices = (kvs_slices){0};
+}
+
+void kvs_ram_use(kvs_ram *ram, const kvs_hold *hold)
+{
+    if (!hold->node)
+        return;
+    kvs_usage *usage = &hold->node->contents.usage;
+    usage->uses += usage->uses < UINT32_MAX;
+    kvs_node_refresh(ram, hold->node);
+}
+
+kvstow_status kvs_ram_set_pin(kvs_ram *ram, const kvstow_layout *layout, const kvs_prompt *prompt,
+                              bool pinned)
+{
+    uint64_t tokens = prompt->token_count;
+    kvs_cursor cursor = kvs_tree_match(&ram->tree, layout, prompt, tokens);
+    if (!tokens || cursor.tokens < tokens)
+        return KVSTOW_MISS;
+    if (pinned ? layout->has_running && !has_checkpoint_at(cursor, tokens)
+               : cursor.node->end != tokens || !cursor.node->contents.pinned)
+        return KVSTOW_MISS;
+    kvs_node *node = kvs_node_ending_at(ram, cursor);
+    if (!node)
+        return KVSTOW_NO_MEMORY;
+    kvs_node_set_pin(ram, node, pinned);
+    return KVSTOW_OK;
+}

@@ -1,0 +1,45 @@
+/* The stored objects that together hold a prefix, wherever each of them is. */
+#ifndef KVS_TIER_SLICE_H
+#define KVS_TIER_SLICE_H
+
+#include "copy/arena.h"
+#include "tier/tier.h"
+
+/* An object's payload in RAM. Once published it does not change. */
+typedef struct kvs_piece {
+    kvs_object object;
+    kvs_blob blob;
+    /* The RAM tier's own, under the store's lock. */
+    uint64_t index_bytes, visit;
+    size_t references, nodes;
+    uint64_t region_bytes[]; /* Checkpoints only. */
+} kvs_piece;
+
+typedef struct kvs_slice {
+    kvs_object object;
+    uint64_t from, to;            /* The tokens of a segment that are used. */
+    const uint64_t *region_bytes; /* Checkpoints only. Borrowed. */
+    kvs_piece *piece;             /* A reference, if it is in RAM. */
+    kvs_tier *tier;               /* Otherwise. */
+} kvs_slice;
+
+/* Segments in rising order, and then perhaps a checkpoint. Zero is an empty list. */
+typedef struct kvs_slices {
+    kvs_slice *items;
+    size_t count, capacity;
+} kvs_slices;
+
+bool kvs_slices_add(kvs_slices *slices, const kvs_slice *slice);
+
+/* Adds an object that is yet to be stored. */
+bool kvs_slices_add_new(kvs_slices *slices, const kvstow_layout *layout,
+                        const kvs_new_object *fresh);
+
+/* The checkpoint, or NULL. */
+static inline kvs_slice *kvs_slices_checkpoint(const kvs_slices *slices)
+{
+    kvs_slice *last = slices->count ? &slices->items[slices->count - 1] : NULL;
+    return last && last->object.kind == KVS_CHECKPOINT ? last : NULL;
+}
+
+#endif
