@@ -188,7 +188,8 @@ typedef struct kvstow_result {
 
 /* Copies what is not stored yet and publishes it, at once or not at all. When it returns, the
  * source may be overwritten and a find sees the state; writes to disk go on behind. A park that
- * cannot fit gives KVSTOW_NO_ROOM and evicts nothing. `result` may be NULL. */
+ * cannot fit gives KVSTOW_NO_ROOM and evicts nothing, but for what the memory floor demands anyway.
+ * `result` may be NULL. */
 KVSTOW_API kvstow_status kvstow_park(kvstow_store *store, const kvstow_park_request *request,
                                      const kvstow_placement *source, kvstow_result *result);
 
@@ -275,7 +276,7 @@ KVSTOW_API kvstow_status kvstow_operation_order_stream(kvstow_operation *operati
 /* Asks the operation to stop, and returns at once. Wait to learn how it ended. */
 KVSTOW_API void kvstow_operation_cancel(kvstow_operation *operation);
 
-/* Cancels the operation unless it is done, waits until kvstow no longer touches its buffers, and
+/* Cancels the operation unless it is copied, waits until kvstow no longer touches its buffers, and
  * frees it. A published park's writes go on. */
 KVSTOW_API void kvstow_operation_release(kvstow_operation *operation);
 

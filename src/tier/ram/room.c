@@ -145,7 +145,7 @@ static kvstow_status refuse(const kvs_ram *ram, kvs_cost need, kvs_cost least,
                     least.state_bytes + least.index_bytes - bytes);
 }
 
-kvstow_status kvs_ram_make_room(kvs_ram *ram, double rank, kvs_cost need, kvs_pressure pressure)
+static kvstow_status admit(kvs_ram *ram, double rank, kvs_cost need, kvs_pressure pressure)
 {
     if (kvs_ram_fits(ram, need, pressure))
         return KVSTOW_OK;
@@ -165,4 +165,15 @@ kvstow_status kvs_ram_make_room(kvs_ram *ram, double rank, kvs_cost need, kvs_pr
             return refuse(ram, need, least, pressure);
     }
     return KVSTOW_OK;
+}
+
+kvstow_status kvs_ram_make_room(kvs_ram *ram, double rank, kvs_cost need, kvs_pressure pressure)
+{
+    kvstow_status status = admit(ram, rank, need, pressure);
+    /* Below the floor the system gets its memory back, whether or not the newcomer gets any. */
+    while (status &&
+           pressure.allowed_bytes < kvs_min(pressure.resident_bytes, ram->used.state_bytes) &&
+           evict_one(ram))
+        continue;
+    return status;
 }
