@@ -20,6 +20,11 @@ int kvs_usage_error(const kvs_command *command, const char *format, ...)
     return KVS_EXIT_USAGE;
 }
 
+kvs_option kvs_json_option(bool *json)
+{
+    return (kvs_option){"json", KVS_OPTION_FLAG, json, NULL, "print JSON"};
+}
+
 static void print_help(const kvs_command *command, const kvs_option *options)
 {
     printf("Usage: kvstow %s [OPTIONS]%s%s\n\n%s\n\nOptions:\n", command->name,

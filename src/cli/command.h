@@ -42,6 +42,8 @@ typedef struct kvs_option {
     const char *help;
 } kvs_option;
 
+kvs_option kvs_json_option(bool *json);
+
 typedef struct kvs_operands {
     char **words; /* Within argv, and ended by NULL. */
     int count;

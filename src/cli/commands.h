@@ -4,6 +4,8 @@
 
 #include "cli/command.h"
 
+extern const kvs_command kvs_command_bench;
+extern const kvs_command kvs_command_doctor;
 extern const kvs_command kvs_command_version;
 
 #endif

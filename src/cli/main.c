@@ -1,5 +1,6 @@
 /* The kvstow program: picks the subcommand, and checks that its output was written. */
 #include "cli/commands.h"
+#include "cli/interrupt.h"
 #include "cli/output.h"
 
 #include <stdio.h>
@@ -7,6 +8,8 @@
 
 /* In the order of the help. */
 static const kvs_command *const commands[] = {
+    &kvs_command_bench,
+    &kvs_command_doctor,
     &kvs_command_version,
 };
 
@@ -54,7 +57,8 @@ int main(int argc, char **argv)
     int code = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         kvs_say("could not write to standard output");
-        return code == KVS_EXIT_OK ? KVS_EXIT_FAILURE : code;
+        code = code == KVS_EXIT_OK ? KVS_EXIT_FAILURE : code;
     }
+    kvs_pass_on_interrupt();
     return code;
 }

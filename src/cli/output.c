@@ -1,7 +1,9 @@
 /* Prints messages, sizes and JSON, so that users' text stays text. */
 #include "cli/output.h"
 #include "cli/command.h"
+#include "cli/progress.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,14 +46,29 @@ char *kvs_make_printable(char *text)
     return replace_bytes(text, true);
 }
 
-void kvs_say(const char *format, ...)
+__attribute__((format(printf, 3, 0))) static void print_line(FILE *to, const char *prefix,
+                                                             const char *format, va_list arguments)
 {
     char line[8192];
+    vsnprintf(line, sizeof line, format, arguments);
+    kvs_progress_clear();
+    fprintf(to, "%s%s\n", prefix, kvs_make_printable(line));
+}
+
+void kvs_say(const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
+    print_line(stderr, "kvstow: ", format, arguments);
     va_end(arguments);
-    fprintf(stderr, "kvstow: %s\n", kvs_make_printable(line));
+}
+
+void kvs_print_line(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(stdout, "", format, arguments);
+    va_end(arguments);
 }
 
 int kvs_exit_code(kvstow_status status)
@@ -80,6 +97,25 @@ kvs_short_text kvs_format_bytes(uint64_t bytes)
     return size;
 }
 
+kvs_short_text kvs_format_count(uint64_t count, const char *noun)
+{
+    kvs_short_text phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%" PRIu64 " %s%s", count, noun,
+             count == 1 ? "" : "s");
+    return phrase;
+}
+
+json_t *kvs_json_add_numbers(json_t *object, const kvs_json_number *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint64_t value = numbers[i].value;
+        json_object_set_new(object, numbers[i].name,
+                            value <= INT64_MAX ? json_integer((json_int_t)value)
+                                               : json_real((double)value));
+    }
+    return object;
+}
+
 json_t *kvs_json_text(const char *text)
 {
     if (!text)
@@ -96,7 +132,7 @@ int kvs_print_json(json_t *value)
         kvs_say("out of memory while writing JSON");
         return KVS_EXIT_FAILURE;
     }
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    json_dumpf(value, stdout, JSON_INDENT(2));
     putchar('\n');
     json_decref(value);
     return KVS_EXIT_OK;

@@ -9,6 +9,9 @@
 /* Prints "kvstow: " and one line, made printable, on standard error. */
 void kvs_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Prints one line, made printable, on standard output. */
+void kvs_print_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* Says kvstow_message() unless the status is KVSTOW_OK, and returns the exit code for it. */
 int kvs_exit_code(kvstow_status status);
 
@@ -19,11 +22,22 @@ void kvs_say_log(void *context, kvstow_log_level level, const char *line);
 char *kvs_make_printable(char *text);
 
 typedef struct kvs_short_text {
-    char text[32];
+    char text[48];
 } kvs_short_text;
 
 /* Such as "512 B" or "1.5 GiB". */
 kvs_short_text kvs_format_bytes(uint64_t bytes);
+
+/* Such as "1 file" or "2 files". */
+kvs_short_text kvs_format_count(uint64_t count, const char *noun);
+
+typedef struct kvs_json_number {
+    const char *name;
+    uint64_t value;
+} kvs_json_number;
+
+/* Returns `object`. */
+json_t *kvs_json_add_numbers(json_t *object, const kvs_json_number *numbers, size_t count);
 
 /* A JSON string, with '?' for the bytes that are not UTF-8; null for NULL. */
 json_t *kvs_json_text(const char *text);

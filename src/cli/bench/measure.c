@@ -1,0 +1,168 @@
+/* Clocks, medians, threads and memory figures for the benchmark. */
+#include "cli/bench/measure.h"
+#include "cli/interrupt.h"
+#include "cli/output.h"
+
+#include <kvstow/kvstow.h>
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+
+#define MOST_THREADS 32
+
+void kvs_add_sample(kvs_samples *samples, double value)
+{
+    if (samples->count < KVS_MOST_SAMPLES)
+        samples->values[samples->count++] = value;
+}
+
+static int compare_values(const void *a, const void *b)
+{
+    double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
+double kvs_median(kvs_samples *samples)
+{
+    if (!samples->count)
+        return 0;
+    qsort(samples->values, samples->count, sizeof(double), compare_values);
+    return (samples->values[samples->count / 2] + samples->values[(samples->count - 1) / 2]) / 2;
+}
+
+double kvs_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+void kvs_sleep(double seconds)
+{
+    time_t whole = (time_t)seconds;
+    nanosleep(&(struct timespec){whole, (long)((seconds - (double)whole) * 1e9)}, NULL);
+}
+
+bool kvs_succeeded(kvstow_status status, const char *what)
+{
+    if (status != KVSTOW_OK)
+        kvs_say("%s: %s: %s", what, kvstow_status_name(status), kvstow_message());
+    return status == KVSTOW_OK && !kvs_interrupted();
+}
+
+void *kvs_bench_allocate(size_t count, size_t bytes)
+{
+    void *memory = calloc(count, bytes);
+    if (!memory)
+        kvs_say("out of memory");
+    return memory;
+}
+
+static bool touch_share(void *memory, uint64_t first, uint64_t end)
+{
+    memset((char *)memory + first, 0xa5, end - first);
+    return true;
+}
+
+void *kvs_map_heap(uint64_t bytes, bool touched)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) {
+        kvs_say("the system refused %s of memory; try --divide or --quick",
+                kvs_format_bytes(bytes).text);
+        return NULL;
+    }
+    if (touched)
+        kvs_run_shares(touch_share, memory, bytes, 0);
+    return memory;
+}
+
+void kvs_unmap_heap(void *memory, uint64_t bytes)
+{
+    if (memory)
+        munmap(memory, bytes);
+}
+
+typedef struct share {
+    kvs_share_fn run;
+    void *context;
+    uint64_t first, end;
+    pthread_t thread;
+    bool started, passed;
+} share;
+
+static void *run_share(void *argument)
+{
+    share *mine = argument;
+    mine->passed = mine->run(mine->context, mine->first, mine->end);
+    return NULL;
+}
+
+static unsigned core_count(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (unsigned)CPU_COUNT(&cores) : 1;
+}
+
+bool kvs_run_shares(kvs_share_fn run, void *context, uint64_t count, unsigned threads)
+{
+    share shares[MOST_THREADS];
+    uint64_t used = kvs_lesser(kvs_lesser(threads ? threads : core_count(), MOST_THREADS), count);
+    for (uint64_t i = 0; i < used; i++) {
+        share *next = &shares[i];
+        *next = (share){run, context, .first = count * i / used, .end = count * (i + 1) / used};
+        next->started = i + 1 < used && pthread_create(&next->thread, NULL, run_share, next) == 0;
+        if (!next->started)
+            run_share(next);
+    }
+    bool passed = true;
+    for (uint64_t i = 0; i < used; i++) {
+        if (shares[i].started)
+            pthread_join(shares[i].thread, NULL);
+        passed = passed && shares[i].passed;
+    }
+    return passed;
+}
+
+uint64_t kvs_read_figure(const char *path, const char *key)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return 0;
+    uint64_t figure = 0;
+    for (char line[256]; !figure && fgets(line, sizeof line, file);)
+        if (strncmp(line, key, strlen(key)) == 0)
+            figure = strtoull(line + strlen(key), NULL, 10);
+    fclose(file);
+    return figure;
+}
+
+uint64_t kvs_available_bytes(void)
+{
+    uint64_t available = kvs_read_figure("/proc/meminfo", "MemAvailable:") * KVS_KIB;
+    kvstow_copier_options copier = {.size = sizeof copier, .backend_name = "host"};
+    kvstow_store_options options = {.size = sizeof options, .copier = &copier};
+    kvstow_store_stats stats = {.size = sizeof stats};
+    kvstow_store *store = NULL;
+    if (kvstow_store_open(&options, &store) == KVSTOW_OK &&
+        kvstow_store_get_stats(store, &stats, NULL) == KVSTOW_OK) {
+        /* The default budget is a quarter of the memory, and knows the cgroup's limit. */
+        uint64_t limit = 4 * stats.ram_budget_bytes;
+        available = available ? kvs_lesser(available, limit) : limit;
+    }
+    kvstow_store_close(store);
+    return available;
+}
+
+uint64_t kvs_next_random(uint64_t *state)
+{
+    uint64_t mixed = *state += 0x9e3779b97f4a7c15;
+    mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
+    mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
+    return mixed ^ mixed >> 31;
+}

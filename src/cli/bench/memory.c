@@ -1,0 +1,60 @@
+/* The process's peak resident memory while ten times the RAM budget is parked. The peak cannot be
+ * lowered again, so this case runs before every other, and before a GPU runtime is loaded. */
+#include "cli/bench/chats.h"
+#include "cli/output.h"
+
+#define CHAT_TOKENS 1000
+
+/* Some sandboxed kernels keep no high-water mark. */
+static uint64_t peak_bytes(uint64_t so_far)
+{
+    uint64_t kib = kvs_greater(kvs_read_figure("/proc/self/status", "VmHWM:"),
+                               kvs_read_figure("/proc/self/status", "VmRSS:"));
+    return kvs_greater(so_far, kib * KVS_KIB);
+}
+
+/* Lengths vary, so that the arena is left with holes of many sizes. */
+static bool overfill(kvs_chats *chats, kvstow_store *store, uint64_t budget, uint64_t *peak)
+{
+    uint64_t random = 4;
+    for (uint64_t number = 0, parked = 0; parked < 10 * budget; number++) {
+        kvs_chats_select(chats, number);
+        chats->prompt.token_count = 1 + kvs_next_random(&random) % CHAT_TOKENS;
+        if (!kvs_chats_park(chats, store))
+            return false;
+        parked += chats->prompt.token_count * chats->row_bytes;
+        *peak = peak_bytes(*peak);
+    }
+    return true;
+}
+
+bool kvs_case_memory(kvs_bench *bench, const kvs_case *self, kvs_geometry *geometry)
+{
+    (void)geometry;
+    if (!peak_bytes(0)) {
+        kvs_say("skipping %s: /proc/self/status cannot be read", self->name);
+        return true;
+    }
+    uint64_t budget = bench->quick ? 8 * KVS_MIB : 512 * KVS_MIB, peak = 0;
+    while (budget > 8 * KVS_MIB && budget > kvs_available_bytes() / 2)
+        budget /= 2;
+    kvs_chats chats = {CHAT_TOKENS, .row_bytes = budget / 32 / KVS_KIB};
+    kvstow_store *store = NULL;
+    kvs_row row = {KVS_CHATS_GEOMETRY, self->name, .verified = true};
+    double start = kvs_seconds();
+    bool measured = kvs_chats_open(&chats) && kvs_open_host_store(budget, NULL, &store) &&
+                    overfill(&chats, store, budget, &peak) &&
+                    kvs_chats_check(&chats, store, NULL, &row.verified);
+    if (measured) {
+        peak = peak_bytes(peak);
+        row.seconds = kvs_seconds() - start;
+        double allowed = 1.05 * (double)budget + (double)(128 * KVS_MIB);
+        row.figures[0] = (kvs_figure){"budget_bytes", (double)budget};
+        row.figures[1] = (kvs_figure){"peak_rss_bytes", (double)peak};
+        row.figures[2] = (kvs_figure){"allowance_ratio", (double)peak / allowed};
+        kvs_report_row(&bench->report, &row);
+    }
+    kvstow_store_close(store);
+    kvs_chats_close(&chats);
+    return measured;
+}

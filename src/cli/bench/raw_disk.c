@@ -1,0 +1,123 @@
+/* Measures the disk without kvstow. */
+#include "cli/bench/raw_disk.h"
+#include "cli/bench/scratch_folder.h"
+#include "cli/interrupt.h"
+#include "cli/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define STREAMS 16
+#define BLOCK_BYTES (4 * KVS_MIB)
+#define SMALL_BLOCK_BYTES (64 * KVS_KIB)
+
+/* Each stream has a file and a block of random words, whose first word is the block's number. */
+typedef struct streams {
+    kvs_scratch_folder folder;
+    uint64_t block_bytes, blocks;
+    char *written, *read;
+    bool buffered;
+    atomic_int error;
+    atomic_bool misplaced;
+} streams;
+
+static int open_stream(const streams *all, uint64_t stream, int flags)
+{
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%s/%u", all->folder.path, (unsigned)stream);
+    return open(path, flags | O_CLOEXEC | (all->buffered ? 0 : O_DIRECT), 0600);
+}
+
+static bool end_stream(streams *all, int file, bool passed, int short_error)
+{
+    if (!passed)
+        all->error = errno ? errno : short_error;
+    if (file >= 0)
+        close(file);
+    return passed;
+}
+
+static bool write_stream(void *context, uint64_t stream, uint64_t end)
+{
+    (void)end;
+    streams *all = context;
+    uint64_t *block = (uint64_t *)(all->written + stream * all->block_bytes);
+    int file = open_stream(all, stream, O_WRONLY | O_CREAT);
+    bool passed = file >= 0;
+    if (passed)
+        (void)fallocate(file, 0, 0, (off_t)(all->blocks * all->block_bytes));
+    for (uint64_t i = 0; passed && i < all->blocks && !kvs_interrupted(); i++) {
+        *block = i;
+        errno = 0;
+        passed = write(file, block, all->block_bytes) == (ssize_t)all->block_bytes;
+    }
+    return end_stream(all, file, passed && fdatasync(file) == 0, ENOSPC);
+}
+
+static bool read_stream(void *context, uint64_t stream, uint64_t end)
+{
+    (void)end;
+    streams *all = context;
+    uint64_t *block = (uint64_t *)(all->read + stream * all->block_bytes);
+    int file = open_stream(all, stream, O_RDONLY);
+    bool passed = file >= 0;
+    for (uint64_t i = 0; passed && i < all->blocks && !kvs_interrupted(); i++) {
+        errno = 0;
+        passed = read(file, block, all->block_bytes) == (ssize_t)all->block_bytes;
+        if (*block != i)
+            all->misplaced = true;
+    }
+    return end_stream(all, file, passed, EIO);
+}
+
+static bool time_streams(streams *all, kvs_share_fn run, kvs_samples *times)
+{
+    double start = kvs_seconds();
+    if (!kvs_run_shares(run, all, STREAMS, STREAMS))
+        return false;
+    kvs_add_sample(times, kvs_seconds() - start);
+    return true;
+}
+
+static bool write_and_read(kvs_raw_disk *raw, streams *all)
+{
+    bool passed = time_streams(all, write_stream, &raw->writes);
+    if (!passed && all->error == EINVAL && !all->buffered) {
+        kvs_say("the file system refuses direct I/O, so the raw rates go through the page cache");
+        raw->buffered = all->buffered = true;
+        passed = time_streams(all, write_stream, &raw->writes);
+    }
+    kvs_scratch_chill(&all->folder);
+    if (!passed || !time_streams(all, read_stream, &raw->reads)) {
+        kvs_say("cannot use %s: %s", all->folder.path, strerror(all->error));
+        return false;
+    }
+    raw->verified &=
+        !all->misplaced && memcmp(all->written, all->read, STREAMS * all->block_bytes) == 0;
+    return !kvs_interrupted();
+}
+
+bool kvs_raw_disk_round(kvs_raw_disk *raw, const char *dir)
+{
+    streams all = {.buffered = raw->buffered};
+    all.block_bytes = raw->bytes >= 256 * KVS_MIB ? BLOCK_BYTES : SMALL_BLOCK_BYTES;
+    uint64_t stripe = STREAMS * all.block_bytes, random = raw->writes.count;
+    all.blocks = (raw->bytes + stripe - 1) / stripe;
+    raw->bytes = all.blocks * stripe;
+    all.written = kvs_map_heap(2 * stripe, false);
+    if (!all.written)
+        return false;
+    madvise(all.written, 2 * stripe, MADV_HUGEPAGE); /* As the store's arena has them. */
+    all.read = all.written + stripe;
+    for (uint64_t i = 0; i < 2 * stripe / sizeof random; i++)
+        ((uint64_t *)all.written)[i] = kvs_next_random(&random);
+    bool measured = kvs_scratch_make(&all.folder, dir, raw->bytes) && write_and_read(raw, &all);
+    kvs_scratch_remove(&all.folder);
+    kvs_unmap_heap(all.written, 2 * stripe);
+    return measured;
+}

@@ -1,0 +1,54 @@
+/* Fill, park, poison, resume, compare. */
+#include "cli/bench/round_trip.h"
+
+static bool time_move(kvs_trip *trip, kvstow_direction direction, kvs_samples *samples)
+{
+    if (trip->prepare && !trip->prepare(trip, direction))
+        return false;
+    double start = kvs_seconds();
+    bool moved = trip->move(trip, direction);
+    if (trip->counting)
+        kvs_add_sample(samples, kvs_seconds() - start);
+    return moved;
+}
+
+bool kvs_run_trips(kvs_trip *trip)
+{
+    kvs_patterns *patterns = &trip->bench->patterns;
+    kvs_samples parks = {0}, resumes = {0};
+    trip->verified = true;
+    for (uint64_t round = trip->warm_up ? 0 : 1; round <= trip->bench->repeats; round++) {
+        uint64_t seed = kvs_new_seed(patterns);
+        trip->counting = round > 0;
+        if (!kvs_fill(patterns, trip->range, seed) || !time_move(trip, KVSTOW_TO_HOST, &parks) ||
+            !kvs_poison(patterns, trip->range) || !time_move(trip, KVSTOW_TO_DEVICE, &resumes) ||
+            !kvs_compare(patterns, trip->range, seed, &trip->verified))
+            return false;
+    }
+    trip->park_seconds = kvs_median(&parks);
+    trip->resume_seconds = kvs_median(&resumes);
+    return true;
+}
+
+kvs_row kvs_trip_row(const kvs_trip *trip, const kvs_geometry *geometry, const char *name,
+                     kvstow_direction direction)
+{
+    bool park = direction == KVSTOW_TO_HOST;
+    return (kvs_row){
+        .geometry = geometry->name,
+        .name = name,
+        .step = park ? "park" : "resume",
+        .bytes = trip->range.bytes,
+        .seconds = park ? trip->park_seconds : trip->resume_seconds,
+        .link_gb_per_s = park ? geometry->to_host_gb_per_s : geometry->to_device_gb_per_s,
+        .verified = trip->verified,
+    };
+}
+
+void kvs_report_trip(const kvs_trip *trip, const kvs_geometry *geometry, const char *name)
+{
+    kvs_row park = kvs_trip_row(trip, geometry, name, KVSTOW_TO_HOST);
+    kvs_row resume = kvs_trip_row(trip, geometry, name, KVSTOW_TO_DEVICE);
+    kvs_report_row(&trip->bench->report, &park);
+    kvs_report_row(&trip->bench->report, &resume);
+}
