@@ -1,7 +1,8 @@
 /* Lists and looks after what a store's folder holds, whichever process or model parked it.
  *
  * These calls need a store that was opened with `dir`, and give KVSTOW_UNAVAILABLE otherwise. They
- * see what is durable: flush first to include this store's latest parks.
+ * see what is durable: flush first to include this store's latest parks. A build without the disk
+ * tier does not have them.
  *
  * An id is 16 hexadecimal digits, and any prefix of 4 or more that fits only one entry will do. An
  * unknown id gives KVSTOW_MISS, and an ambiguous or malformed one KVSTOW_INVALID.

@@ -40,7 +40,7 @@ kvstow_status kvs_disk_recall(kvs_tier *tier, const char *id, uint64_t tokens,
 kvstow_status kvs_disk_recall_layout(kvs_tier *tier, const char *id, kvstow_layout **layout,
                                      kvs_digest *digest);
 
-/* Purges a whole layout, as if another store had. */
+/* Purges a whole layout whose description is lost. */
 kvstow_status kvs_disk_purge_digest(kvs_tier *tier, const kvs_digest *layout);
 
 kvstow_status kvs_disk_verify(kvs_tier *tier, const kvstow_upkeep_options *options,

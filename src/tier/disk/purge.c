@@ -10,7 +10,6 @@
 typedef struct request {
     kvs_purge purge;
     const kvs_path *path; /* With a prompt. */
-    uint64_t author;
     kvs_failure unrecorded;
 } request;
 
@@ -112,7 +111,7 @@ static void purge(kvs_turn *turn, void *context)
     if (!kvs_turn_make_dirty(turn))
         return;
     asked->unrecorded.status = KVSTOW_OK;
-    kvs_failure_keep(&asked->unrecorded, kvs_purge_log_propose(turn, &asked->purge, asked->author));
+    kvs_failure_keep(&asked->unrecorded, kvs_purge_log_propose(turn, &asked->purge));
     carry_out(turn, asked);
 }
 
@@ -130,8 +129,7 @@ kvstow_status kvs_disk_purge(kvs_tier *tier, const kvs_path *path, uint64_t posi
 {
     kvs_disk *disk = kvs_disk_of(tier);
     return run(disk, &(request){.purge = {&path->layout->digest, path->prompt, position},
-                                .path = path->prompt ? path : NULL,
-                                .author = disk->owner});
+                                .path = path->prompt ? path : NULL});
 }
 
 kvstow_status kvs_disk_purge_digest(kvs_tier *tier, const kvs_digest *layout)

@@ -42,12 +42,12 @@ static kvstow_status list_records(const kvs_disk *disk, span *records)
     return error && error != ENOENT ? kvs_file_failure(error, "list", name.path) : KVSTOW_OK;
 }
 
-kvstow_status kvs_purge_log_propose(kvs_turn *turn, const kvs_purge *purge, uint64_t author)
+kvstow_status kvs_purge_log_propose(kvs_turn *turn, const kvs_purge *purge)
 {
     kvs_writer writer = {0};
     kvs_name part, name;
     kvstow_status status = kvs_head_plan_purge(&writer.head, purge);
-    memcpy(writer.head.parent.bytes, &author, sizeof author);
+    memcpy(writer.head.parent.bytes, &turn->disk->owner, sizeof turn->disk->owner);
     kvs_writer_begin(&writer, turn->disk, 0);
     if (!status)
         status = kvs_writer_sync(&writer);
@@ -119,7 +119,7 @@ static kvstow_status follow_one(kvs_disk *disk, uint64_t number, const follower 
     uint64_t author = 0;
     memcpy(&author, head.parent.bytes, sizeof author);
     kvs_purge purge = kvs_head_purge(&head);
-    if (!status && (!author || author != who->skipped_author))
+    if (!status && author != who->skipped_author)
         who->apply(who->context, &purge);
     kvs_head_free(&head);
     return status;

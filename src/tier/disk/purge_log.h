@@ -7,9 +7,9 @@
 
 #define KVS_PENDING_PURGE_NAME "purges/pending"
 
-/* Makes the purge durable as the pending one, before anything is dropped. Its `author` does not
+/* Makes the purge durable as the pending one, before anything is dropped. This store does not
  * follow it. A failure leaves the turn as it is. */
-kvstow_status kvs_purge_log_propose(kvs_turn *turn, const kvs_purge *purge, uint64_t author);
+kvstow_status kvs_purge_log_propose(kvs_turn *turn, const kvs_purge *purge);
 
 /* Gives the pending record its number. Without one, it records that some purge took place. */
 void kvs_purge_log_conclude(kvs_turn *turn);
