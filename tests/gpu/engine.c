@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#define CAPTURE_ACTIVE 1
 #define DELAY_MS 30
 #define TOKEN_BYTES 4096
 #define TOKENS 6000
@@ -104,7 +105,6 @@ typedef struct conversation {
     kvstow_order order;
     kvstow_placement placement;
     kvstow_park_request request;
-    kvstow_status status;
 } conversation;
 
 static conversation *make_conversation(kvstow_store *store, uint64_t seed)
@@ -218,28 +218,42 @@ static void copies_never_race_the_engine_on_any_stream(void **state)
     }
 }
 
+typedef struct beside_capture {
+    const conversation *source, *target;
+    void *capturing_stream;
+    const char *failed_step;
+} beside_capture;
+
+static bool step(beside_capture *run, const char *name, kvstow_status status)
+{
+    int capturing = 0;
+    kvstow_scope scope = {0};
+    if (rig_backend->enter(rig_backend->context, 0, &scope) == 0) {
+        rig_backend->stream_capturing(rig_backend->context, run->capturing_stream, &capturing);
+        rig_backend->leave(rig_backend->context, &scope);
+    }
+    if (!run->failed_step && (status || capturing != CAPTURE_ACTIVE)) {
+        print_message("%s: \"%s\", capture status %d\n", name, kvstow_message(), capturing);
+        run->failed_step = name;
+    }
+    return !run->failed_step;
+}
+
 /* Opens a store, so that pinning, allocating, loading the kernel and closing all happen here. */
 static void *park_and_resume(void *argument)
 {
-    conversation *chats = argument;
+    beside_capture *run = argument;
+    const kvstow_park_request *request = &run->source->request;
     kvstow_store_options options = {.size = sizeof options, .ram_bytes = 128 * KVS_MIB};
     kvstow_store *store = NULL;
     kvstow_hit *hit = NULL;
-    kvstow_status status = kvstow_store_open(&options, &store);
-    if (!status)
-        status = kvstow_store_warm(store, 64 * KVS_MIB, KVSTOW_FOREVER);
-    if (!status)
-        status = kvstow_park(store, &chats[0].request, &chats[0].placement, NULL);
-    if (!status)
-        status =
-            kvstow_find(store, chats->request.layout, chats->request.prompt, TOKENS, &hit, NULL);
-    if (!status)
-        status = kvstow_resume(hit, &chats[1].placement, NULL);
-    if (status)
-        print_message("%s\n", kvstow_message());
+    if (step(run, "open", kvstow_store_open(&options, &store)) &&
+        step(run, "warm", kvstow_store_warm(store, 64 * KVS_MIB, KVSTOW_FOREVER)) &&
+        step(run, "park", kvstow_park(store, request, &run->source->placement, NULL)) &&
+        step(run, "find", kvstow_find(store, request->layout, request->prompt, TOKENS, &hit, NULL)))
+        step(run, "resume", kvstow_resume(hit, &run->target->placement, NULL));
     kvstow_hit_release(hit);
-    kvstow_store_close(store);
-    chats->status = status;
+    step(run, "close", kvstow_store_close(store));
     return NULL;
 }
 
@@ -259,17 +273,17 @@ static void parks_and_resumes_leave_a_global_capture_whole(void **state)
     conversation *source = make_conversation(NULL, 1), *target = make_conversation(NULL, 2);
     source->order = (kvstow_order){sizeof source->order, 0, KVSTOW_AFTER_STREAM, make_stream()};
     target->order.after = KVSTOW_AFTER_STREAM;
-    conversation chats[] = {*source, *target};
     fill_now(source, 5);
     fill_now(target, 6);
     void *stream = make_stream();
     assert_int_equal(driver.begin_capture(stream, 0), 0);
     assert_int_equal(driver.fill(target->buffer->device, 7, 1, stream), 0);
+    beside_capture run = {source, target, stream, NULL};
     pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, park_and_resume, chats), 0);
+    assert_int_equal(pthread_create(&thread, NULL, park_and_resume, &run), 0);
     pthread_join(thread, NULL);
     assert_capture_survived(stream);
-    assert_int_equal(chats->status, KVSTOW_OK);
+    assert_null(run.failed_step);
     assert_holds(target, NULL, 5);
 }
 
