@@ -28,8 +28,10 @@ from .errors import (
     UnavailableError,
     UnsupportedError,
 )
+from .folder import Folder, Upkeep
 from .hit import Hit, Match, Tier
 from .layout import Layout, Rows, Running
+from .listing import ListedConversation, ListedLayout, Listing
 from .operation import Operation, Park, Result, Stage
 from .place import Memory, Place
 from .placement import Order, Placement
@@ -45,10 +47,14 @@ __all__ = [
     "DeviceError",
     "DeviceLostError",
     "Error",
+    "Folder",
     "Hit",
     "IncompleteError",
     "InvalidError",
     "Layout",
+    "ListedConversation",
+    "ListedLayout",
+    "Listing",
     "Match",
     "Memory",
     "MissError",
@@ -73,6 +79,7 @@ __all__ = [
     "TooShortError",
     "UnavailableError",
     "UnsupportedError",
+    "Upkeep",
     "parse_bytes",
 ]
 

@@ -28,7 +28,7 @@ def unsigned(value: Any, name: str, bits: int = 64) -> int:
 
 def blob(value: bytes | str, name: str) -> bytes:
     if isinstance(value, str):
-        return value.encode(errors="surrogatepass")
+        return value.encode(errors="surrogateescape")
     if not isinstance(value, bytes | bytearray | memoryview):
         raise InvalidError(f"{name} must be bytes or a string, not {type(value).__name__}")
     return bytes(value)

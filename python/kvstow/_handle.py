@@ -43,7 +43,7 @@ class Handle:
         self.borrowed = borrowed
         self._name = type(owner).__name__.lower()
         self._free = free
-        self._closed = False
+        self.closed = False
         self._process = os.getpid()
         self._callers: dict[object, int] = {}
         self._closing = threading.RLock()
@@ -55,7 +55,7 @@ class Handle:
         token = object()
         try:
             self._callers[token] = threading.get_ident()
-            if self._closed:
+            if self.closed:
                 raise ClosedError(f"the {self._name} is closed")
             return call(function, self.pointer, *arguments, allow=allow)
         finally:
@@ -71,7 +71,7 @@ class Handle:
         self.call(function, max(0, left_ms))
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         if os.getpid() != self._process:
             return  # The threads and locks behind the pointer stayed in the parent.
         while set(self._callers.copy().values()) - {threading.get_ident()}:

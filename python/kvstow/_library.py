@@ -26,8 +26,8 @@ def _load() -> ctypes.CDLL:
         return ctypes.CDLL(str(path))
     except OSError as error:
         raise ImportError(
-            f"cannot load libkvstow ({error}); install the wheel, run `make` in the checkout, "
-            "or set KVSTOW_LIBRARY to the library's path"
+            f"cannot load libkvstow ({error}); install the system library that is missing, run "
+            "`make` in the checkout, or set KVSTOW_LIBRARY to the library's path"
         ) from None
 
 
@@ -39,6 +39,7 @@ _placement = POINTER(native.placement)
 _prompt = POINTER(native.prompt)
 _result = POINTER(native.result)
 _match = POINTER(native.match)
+_upkeep = POINTER(native.upkeep_options), POINTER(native.upkeep_report)
 
 # The result, then the arguments.
 PROTOTYPES: dict[str, tuple[Any, ...]] = {
@@ -76,6 +77,20 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "unpin": (_status, _handle, _handle, _prompt),
     "remove": (_status, _handle, _handle, _prompt),
     "purge": (_status, _handle, _handle, _prompt, c_uint64),
+    "folder_list": (_status, _handle, _out),
+    "listing_conversation_count": (c_size_t, _handle),
+    "listing_layout_count": (c_size_t, _handle),
+    "listing_get_conversation": (_status, _handle, c_size_t, POINTER(native.listed_conversation)),
+    "listing_get_layout": (_status, _handle, c_size_t, POINTER(native.listed_layout)),
+    "listing_release": (None, _handle),
+    "folder_find": (_status, _handle, c_char_p, _out, _match),
+    "folder_pin": (_status, _handle, c_char_p, c_uint64),
+    "folder_unpin": (_status, _handle, c_char_p, c_uint64),
+    "folder_remove": (_status, _handle, c_char_p),
+    "folder_purge": (_status, _handle, c_char_p, c_uint64),
+    "folder_purge_layout": (_status, _handle, c_char_p),
+    "folder_verify": (_status, _handle, *_upkeep),
+    "folder_gc": (_status, _handle, *_upkeep),
 }
 
 

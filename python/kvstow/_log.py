@@ -2,14 +2,15 @@
 
 The callback may run under the library's locks, where nothing may call the library. It therefore
 only queues the line, and the next call passes it on. A finalizer that the garbage collector starts
-inside the callback is put off in the same way.
+inside any callback is put off in the same way.
 """
 
 import collections
 import logging
 import sys
 from collections.abc import Callable
-from types import FrameType
+from types import CodeType, FrameType
+from typing import Any, TypeVar
 
 from . import _native as native
 
@@ -23,8 +24,17 @@ _LEVELS = {
 }
 _lines: collections.deque[tuple[int, bytes]] = collections.deque(maxlen=10_000)
 _put_off: collections.deque[Callable[[], object]] = collections.deque()
+_callbacks: set[CodeType] = set()
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def called_by_library(function: Function) -> Function:
+    _callbacks.add(function.__code__)
+    return function
+
+
+@called_by_library
 def _receive(_context: int | None, level: int, line: bytes) -> None:
     _lines.append((level, line))
 
@@ -40,7 +50,7 @@ def level() -> int:
 
 def run_outside_callback(finalizer: Callable[[], object]) -> None:
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code is not _receive.__code__:
+    while frame and frame.f_code not in _callbacks:
         frame = frame.f_back
     if frame:
         _put_off.append(finalizer)

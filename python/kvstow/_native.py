@@ -28,8 +28,11 @@ LOG_ERROR = 1
 LOG_WARNING = 2
 LOG_INFO = 3
 LOG_DEBUG = 4
+UPKEEP_REPAIR = 1
 
 log_fn = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_char_p)
+progress_fn = ctypes.CFUNCTYPE(c_int, c_void_p, c_uint64, c_uint64)
+damaged_fn = ctypes.CFUNCTYPE(None, c_void_p, c_char_p, c_char_p)
 
 Struct = TypeVar("Struct", bound=ctypes.Structure)
 STRUCTS: dict[str, type[ctypes.Structure]] = {}
@@ -159,3 +162,38 @@ result = struct(
 match = struct("match", tokens=c_uint64, common_tokens=c_uint64, bytes=c_uint64, tiers=c_uint64)
 store_stats = counters("store_stats", StoreStats)
 copier_stats = counters("copier_stats", CopierStats)
+listed_conversation = struct(
+    "listed_conversation",
+    id=c_char_p,
+    layout_index=c_uint64,
+    tokens=c_uint64,
+    checkpoints=c_uint64,
+    own_bytes=c_uint64,
+    shared_bytes=c_uint64,
+    last_use=c_uint64,
+    pinned=c_uint64,
+)
+listed_layout = struct(
+    "listed_layout",
+    id=c_char_p,
+    name=c_char_p,
+    layout=c_void_p,
+    generation=c_uint64,
+    shard_index=c_uint64,
+    shard_count=c_uint64,
+    conversations=c_uint64,
+    objects=c_uint64,
+    bytes=c_uint64,
+)
+upkeep_options = struct(
+    "upkeep_options", flags=c_uint64, progress=progress_fn, damaged=damaged_fn, context=c_void_p
+)
+upkeep_report = struct(
+    "upkeep_report",
+    objects=c_uint64,
+    bytes=c_uint64,
+    damaged_objects=c_uint64,
+    removed_objects=c_uint64,
+    removed_bytes=c_uint64,
+    foreign_files=c_uint64,
+)

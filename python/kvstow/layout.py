@@ -60,7 +60,7 @@ def _to_native(region: Region) -> Any:
 
 
 def _from_native(region: Any) -> Region:
-    name = (region.name or b"").decode(errors="replace")
+    name = (region.name or b"").decode(errors="surrogateescape")
     if region.kind == native.REGION_RUNNING:
         return Running(name, region.largest_bytes)
     return Rows(
@@ -150,3 +150,19 @@ def pointer_of(layout: Layout) -> ctypes.c_void_p:
     if not isinstance(layout, Layout):
         raise InvalidError(f"layout must be a kvstow.Layout, not {type(layout).__name__}")
     return layout._pointer
+
+
+def copy_of(pointer: int) -> Layout:
+    """An equal layout, from one that the library owns."""
+    spec = native.new(native.layout_spec)
+    call(library.kvstow_layout_get_spec, pointer, spec)
+    return Layout(
+        ctypes.string_at(spec.identity, spec.identity_bytes),
+        [_from_native(spec.regions[i]) for i in range(spec.region_count)],
+        name=(spec.name or b"").decode(errors="replace"),
+        generation=spec.generation,
+        shard_index=spec.shard_index,
+        shard_count=spec.shard_count,
+        recompute_ns_per_token=spec.recompute_ns_per_token,
+        chunk_tokens=spec.chunk_tokens,
+    )

@@ -9,6 +9,7 @@ from . import _native as native
 from ._arguments import Path, Size, size_option, unsigned
 from ._handle import Handle, call, interruptibly
 from ._library import library
+from .folder import Folder
 from .hit import Hit, Match, match_from
 from .layout import Layout, Running, pointer_of
 from .operation import Operation, Park, Result
@@ -104,6 +105,11 @@ class Store:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @property
+    def folder(self) -> Folder:
+        """Listing and upkeep of `dir`, and conversation files."""
+        return Folder(self, self._handle)
 
     def warm(self, size: Size, *, timeout: float | None = None) -> None:
         """Touches and pins this much of the budget, so that the first parks run at full speed."""

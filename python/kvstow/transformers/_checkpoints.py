@@ -10,7 +10,7 @@ import collections
 import threading
 from collections.abc import Sequence
 
-# Tokens before the prompt's end. 1 serves the same prompt again, and 0 a template that drops nothing.
+# Tokens before the prompt's end. 1 serves the same prompt again; 0, a template that drops nothing.
 FIRST_GUESSES = (8, 4, 2, 1, 0)
 # A turn that kept everything may have been a tool call, whose thinking goes later.
 NOTHING_DROPPED = (8, 1, 0)

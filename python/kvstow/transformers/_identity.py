@@ -19,7 +19,8 @@ _NOT_CONFIGURATION = frozenset(
 
 def _plain(value: Any) -> Any:
     if isinstance(value, transformers.PreTrainedConfig):
-        kept = {key: item for key, item in vars(value).items() if key not in _NOT_CONFIGURATION}
+        fields = vars(value) | {"model_type": value.model_type}
+        kept = {key: item for key, item in fields.items() if key not in _NOT_CONFIGURATION}
         return _plain(kept)
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}

@@ -38,6 +38,10 @@ def _rope_limits(parameters: Any, config: Any) -> Iterator[int]:
         yield from _rope_limits(nested, config)
 
 
+class _EnoughError(Exception):
+    """Ends a forward pass early."""
+
+
 class Model:
     def __init__(self, model: Any) -> None:
         self.outer = model
@@ -76,6 +80,22 @@ class Model:
             inputs["logits_to_keep"] = 1
         with torch.no_grad():
             return self.core(**inputs, use_cache=True, return_dict=True).get(self.cache_name)
+
+    def read_until(
+        self, ids: torch.Tensor, cache: Any, start: int, update: str
+    ) -> torch.Tensor | None:
+        """Reads only until the first call of the cache's method `update`, and gives that call's
+        tensor. The cache is of no further use."""
+        caught = []
+
+        def catch(tensor: torch.Tensor, *_args: object, **_kwargs: object) -> None:
+            caught.append(tensor)
+            raise _EnoughError
+
+        setattr(cache, update, catch)
+        with contextlib.suppress(_EnoughError):
+            self.read(ids, cache, start, ids.shape[1])
+        return caught[0] if caught else None
 
     @contextlib.contextmanager
     def skipping(self, cache: Any, tokens: int) -> Iterator[None]:

@@ -3,7 +3,6 @@
 A cache without attention layers, as Mamba's is, does not know its own length.
 """
 
-import contextlib
 import uuid
 import weakref
 from typing import Any
@@ -62,10 +61,6 @@ def _caches(values: Any) -> list[Any]:
     return [value for value in values if isinstance(value, cache_utils.Cache)]
 
 
-class _FirstInputs(Exception):
-    """Ends a forward pass as soon as its first convolution's inputs are known."""
-
-
 def find_length(model: Model, cache: Any, ids: torch.Tensor) -> int | None:
     """The length of a cache that was filled uncounted, if exactly one length fits.
 
@@ -73,20 +68,11 @@ def find_length(model: Model, cache: Any, ids: torch.Tensor) -> int | None:
     where in `ids` the cache ends. Only the start of that layer is computed.
     """
     held = cache.layers[0].conv_states[0]
-    caught = []
-
-    def catch(inputs: torch.Tensor, *_args: object, **_kwargs: object) -> None:
-        caught.append(inputs)
-        raise _FirstInputs
-
-    trap = model.new_cache()
-    trap.update_conv_state = catch
-    with contextlib.suppress(_FirstInputs):
-        model.read(ids, trap, 0, ids.shape[1])
-    if held is None or not caught or caught[0].shape[:-1] != held.shape[:-1]:
+    caught = model.read_until(ids, model.new_cache(), 0, "update_conv_state")
+    if held is None or caught is None or caught.shape[:-1] != held.shape[:-1]:
         return None
     width, count = held.shape[-1], ids.shape[1]
-    inputs = torch.nn.functional.pad(caught[0][0], (width - 1, 0))
+    inputs = torch.nn.functional.pad(caught[0], (width - 1, 0))
     fits = torch.ones(count, dtype=torch.bool, device=inputs.device)
     for offset, column in enumerate(held[0].float().unbind(-1)):
         distance = (inputs[:, offset : offset + count] - column[:, None]).norm(dim=0)

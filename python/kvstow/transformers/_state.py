@@ -1,4 +1,4 @@
-"""Maps the tensors of a transformers cache to regions, and back. It knows every field or refuses."""
+"""Maps the tensors of a transformers cache to regions, and back, or refuses the whole cache."""
 
 import copy
 import math
@@ -14,6 +14,8 @@ from ..layout import Region, Rows, Running
 NOTES = "_kvstow_notes"
 
 _CACHE_FIELDS = {"layers", "layer_class_to_replicate", "offloading", "_is_user_defined", NOTES}
+# Sparse-attention Qwen models keep all their positions on the cache. For text they count up from 0.
+_POSITIONS = "position_ids"
 _ATTENTION = {"keys", "values", "is_initialized", "dtype", "device"}
 _WINDOW = {"sliding_window", "cumulative_length", "_sliding_window_tensor", "record_past"}
 _INDEXER = {"indexer_keys", "is_indexer_initialized", "indexer_dtype", "indexer_device"}
@@ -38,7 +40,7 @@ def _layers(cache: Any) -> list[Any]:
         raise UnsupportedError(f"kvstow cannot park a {type(cache).__name__}; use a DynamicCache")
     if cache.offloading:
         raise UnsupportedError("kvstow cannot park a DynamicCache with offloading")
-    if unknown := vars(cache).keys() - _CACHE_FIELDS:
+    if unknown := vars(cache).keys() - _CACHE_FIELDS - {_POSITIONS}:
         raise UnsupportedError(f"kvstow does not know the DynamicCache's field {min(unknown)}")
     for index, layer in enumerate(cache.layers):
         kind = type(layer)
@@ -64,6 +66,16 @@ def _named_tensors(layers: list[Any]) -> dict[tuple[int, str, int | None], torch
                 if tensor is not None:
                     found[index, field, slot] = tensor
     return found
+
+
+def _text_positions(like: torch.Tensor, tokens: int) -> torch.Tensor:
+    return torch.arange(tokens, dtype=like.dtype, device=like.device).expand(*like.shape[:-1], -1)
+
+
+def _check_positions(cache: Any, tokens: int) -> None:
+    positions = getattr(cache, _POSITIONS, None)
+    if positions is not None and not torch.equal(positions, _text_positions(positions, tokens)):
+        raise UnsupportedError(f"kvstow cannot park a cache whose {_POSITIONS} do not count from 0")
 
 
 def is_empty(cache: Any) -> bool:
@@ -138,6 +150,7 @@ class State:
     def __init__(self, example: Any, tokens: int) -> None:
         self._layers = _layers(example)
         self._example = example
+        _check_positions(example, tokens)
         for index, layer in enumerate(self._layers):
             if hasattr(layer, "get_seq_length") and layer.get_seq_length() != tokens:
                 raise UnsupportedError(
@@ -163,6 +176,7 @@ class State:
 
     def sources(self, cache: Any, tokens: int) -> list[torch.Tensor]:
         found = _named_tensors(_layers(cache))
+        _check_positions(cache, tokens)
         if odd := found.keys() ^ {part[:3] for part in self.parts}:
             index, field, _ = min(odd, key=lambda key: key[:2])
             raise InvalidError(
@@ -178,6 +192,8 @@ class State:
         cache = copy.copy(self._example)
         vars(cache).pop(NOTES, None)
         cache.layers = [_copy_layer(layer, tokens) for layer in self._layers]
+        if hasattr(cache, _POSITIONS):
+            cache.position_ids = _text_positions(cache.position_ids, tokens)
         static = cache.is_compileable
         for part, tensor in zip(self.parts, tensors, strict=True):
             layer = cache.layers[part.layer]

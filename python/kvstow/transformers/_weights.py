@@ -61,7 +61,9 @@ def digests(tensors: Tensors) -> dict[str, bytes]:
 def _checksums(tensor: torch.Tensor) -> torch.Tensor:
     """Sums each row as 64-bit words: one pass at the speed of the memory that holds it."""
     if not tensor.is_contiguous():
-        tensor = tensor.permute(sorted(range(tensor.dim()), key=lambda axis: -tensor.stride(axis)))
+        tensor = tensor.permute(
+            sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis])
+        )
     if tensor.dim() and tensor.numel():
         rows = tensor if tensor.dim() <= 2 else tensor.flatten(1)
         try:

@@ -1,9 +1,10 @@
 """PromptCache: resume, checkpoints and park for one transformers model."""
 
+import contextlib
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import transformers
@@ -15,21 +16,16 @@ from ..layout import Layout
 from ..prompt import Prompt, Tokens
 from ..store import Store
 from . import _bypass
+from ._attempt import Attempt
 from ._checkpoints import Planner
-from ._identity import Identity, Snapshot
 from ._model import Model
 from ._notes import Notes, find_length
+from ._setup import Setup, Setups
 from ._state import length_of
-from ._trial import Trial, run_trial
 
-# Damage shortens the next hit, so a failed resume is worth trying again.
-RESUME_ATTEMPTS = 3
 # Reading one token alone costs about as much as reading this many together.
 STEP_COST_TOKENS = 16
 ALWAYS_STEPPED_TOKENS = 256
-# Rough speeds, which only weigh one model's state against another's when the store evicts.
-GPU_OPERATIONS_PER_NS = 200_000
-CPU_OPERATIONS_PER_NS = 200
 REMEMBERED_WARNINGS = 64
 
 
@@ -40,14 +36,6 @@ class Report:
     resumed_tokens: int = 0  # Prompt tokens that the model did not have to read.
     parked_tokens: int = 0
     bypass: str | None = None  # Why the call went around the store, in whole or in part.
-
-
-class _Setup(NamedTuple):
-    """The model as it is at one call."""
-
-    snapshot: Snapshot
-    trial: Trial
-    layout: Layout
 
 
 class _AfterPrompt:
@@ -79,14 +67,11 @@ class PromptCache:
         self.store = store
         self.salt = blob(salt, "salt")
         self._model = Model(model)
-        self._identity = Identity(self._model, watch_weights=watch_weights)
         self._notes = Notes()
         self._planner = Planner()
-        self._lock = threading.Lock()
         self._thread = threading.local()
         self._warned: set[str] = set()
-        self._setup: _Setup | None = None
-        self._set_up()
+        self._setups = Setups(self._model, self._notes, watch_weights=watch_weights)
 
     @property
     def last(self) -> Report:
@@ -96,7 +81,7 @@ class PromptCache:
     @property
     def layout(self) -> Layout:
         """The model's layout as it is now, for the store's pin, remove and purge."""
-        return self._set_up().layout
+        return self._setups.current().layout
 
     def prompt(self, input_ids: Tokens) -> Prompt:
         """The ids with this cache's salt, for the same calls."""
@@ -110,7 +95,7 @@ class PromptCache:
         report = self._begin()
         ids = _as_ids(input_ids)
         tokens = length_of(past_key_values)
-        setup = self._set_up()
+        setup = self._setups.current()
         notes = self._notes.on(past_key_values)
         if tokens is None:
             tokens = notes.get("tokens") or find_length(self._model, past_key_values, ids)
@@ -140,11 +125,8 @@ class PromptCache:
         """
         report = self._begin()
         ids = _as_ids(input_ids)
-        setup = self._set_up()
-        if self._bypassed(report, self._reason(setup, ids)):
-            return None, 0
-        cache, tokens = self._resume(report, setup, self.prompt(ids))
-        if tokens and setup.trial.one_token_at_a_time and ids.shape[1] - tokens > 1:
+        setup, cache, tokens = self._resume(report, ids)
+        if setup and tokens and setup.trial.one_token_at_a_time and ids.shape[1] - tokens > 1:
             self._warn(
                 f"{type(self._model.core).__name__} forgets its state when it reads several tokens "
                 "into a cache at once; pass the rest one at a time, or use PromptCache.generate"
@@ -159,54 +141,54 @@ class PromptCache:
         report = self._begin()
         ids = kwargs.pop("inputs", None) if input_ids is None else input_ids
         config, inputs = _bypass.generation_config(self._model, kwargs)
-        reason = _bypass.for_inputs(self._model, config, ids, inputs) or _bypass.for_settings(
-            config
-        )
-        if not reason:
-            setup = self._set_up()
-            reason = self._reason(setup, ids)
-        if self._bypassed(report, reason):
-            return self._model.outer.generate(
-                **({} if ids is None else {"input_ids": ids}), **kwargs
-            )
-        return self._generate(report, setup, ids, config, kwargs)
+        reason = _bypass.for_inputs(self._model, config, ids, inputs)
+        reason = reason or _bypass.for_settings(config)
+        setup, cache, held = (None, None, 0) if reason else self._resume(report, ids)
+        if setup is None:
+            self._bypassed(report, reason)
+            inputs = {} if ids is None else {"input_ids": ids}
+            return self._model.outer.generate(**inputs, **kwargs)
 
-    def _generate(
-        self, report: Report, setup: _Setup, ids: torch.Tensor, config: Any, kwargs: dict[str, Any]
-    ) -> Any:
-        cache, held, checkpoint_at_end = self._prepare(
-            report, setup, ids, config.prefill_chunk_size
+        checkpoints = self._plan(setup, ids, held)
+        cache, held = self._read_ahead(
+            report, setup, ids, (cache, held), checkpoints, config.prefill_chunk_size
         )
         kwargs[self._model.cache_name] = cache
         for name in ("cache_implementation", "prefill_chunk_size"):  # Neither suits a given cache.
             if getattr(config, name) is not None:
                 kwargs[name] = None
-        if checkpoint_at_end:
+        if ids.shape[1] in checkpoints:
             checkpoint = _AfterPrompt(lambda: self._try_park(report, setup, ids, cache))
             criteria = [*(kwargs.get("stopping_criteria") or ()), checkpoint]
             kwargs["stopping_criteria"] = transformers.StoppingCriteriaList(criteria)
         with self._model.skipping(cache, held):
             output = self._model.outer.generate(input_ids=ids, **kwargs)
         read = getattr(output, "sequences", output)[:, :-1]
-        self._notes.on(cache).update(identity=setup.snapshot.digest, tokens=read.shape[1])
+        self._note(cache, setup, read.shape[1])
         if not self._bypassed(report, _bypass.for_tokens(self._model, read)):
             self._try_park(report, setup, read, cache)
         return output
 
-    def _prepare(
-        self, report: Report, setup: _Setup, ids: torch.Tensor, chunk_tokens: int | None
-    ) -> tuple[Any, int, bool]:
-        """Resumes, and reads on past the checkpoints within the prompt.
+    def _plan(self, setup: Setup, ids: torch.Tensor, held: int) -> list[int]:
+        if not setup.trial.state.needs_checkpoints:
+            return []
+        common = held
+        with contextlib.suppress(errors.Error):  # The resume has reported the store's trouble.
+            common = self.store.probe(setup.layout, self.prompt(ids)).common_tokens
+        return self._planner.plan(words(ids, "input_ids"), held, common)
 
-        Returns the cache, its length, and whether a checkpoint is due at the prompt's end.
-        """
-        prompt, length = self.prompt(ids), ids.shape[1]
-        checkpoints = []
-        cache, held = self._resume(report, setup, prompt)
+    def _read_ahead(
+        self,
+        report: Report,
+        setup: Setup,
+        ids: torch.Tensor,
+        resumed: tuple[Any, int],
+        checkpoints: list[int],
+        chunk_tokens: int | None,
+    ) -> tuple[Any, int]:
+        """Reads and parks up to where generate can take over. Gives the cache and its length."""
+        (cache, held), length = resumed, ids.shape[1]
         cache = cache if held else self._model.new_cache()
-        if setup.trial.state.needs_checkpoints:
-            common = self.store.probe(setup.layout, prompt).common_tokens
-            checkpoints = self._planner.plan(words(ids, "input_ids"), held, common)
         stops = {position for position in checkpoints if position < length}
         stepping = setup.trial.one_token_at_a_time
         if (stepping or chunk_tokens) and held < length - 1:
@@ -221,40 +203,40 @@ class PromptCache:
             held = stop
             if stop in checkpoints:
                 self._try_park(report, setup, ids[:, :stop], cache)
-        return cache, held, length in checkpoints
+        return cache, held
 
-    def _resume(self, report: Report, setup: _Setup, prompt: Prompt) -> tuple[Any, int]:
-        state = setup.trial.state
-        for _ in range(RESUME_ATTEMPTS):
-            try:
-                hit = self.store.find(setup.layout, prompt, limit=max(len(prompt) - 1, 0))
-                if hit is None:
-                    break
-                with hit:
-                    tensors = state.allocate(hit.tokens)
-                    hit.resume(tensors)
-            except (errors.InvalidError, errors.ClosedError):
-                raise
-            except errors.Error as error:
-                self._bypassed(report, f"a resume failed: {error}")
-                continue
-            cache = state.assemble(tensors, hit.tokens)
-            self._notes.on(cache).update(identity=setup.snapshot.digest, tokens=hit.tokens)
+    def _resume(self, report: Report, ids: torch.Tensor) -> tuple[Setup | None, Any, int]:
+        """The model's setup, or None for a bypass, and then the cache and its length."""
+        with contextlib.closing(Attempt(self.store, self.prompt(ids))) as attempt:
+            # The model has rarely changed, so the state is on its way while that is checked.
+            last = self._setups.last
+            if last.device == self._model.core.device and not self._reason(last, ids):
+                attempt.start(last)
+            setup = self._setups.current()
+            if attempt.setup is not setup:
+                if self._bypassed(report, self._reason(setup, ids)):
+                    return None, None, 0
+                attempt.start(setup)
+            cache, tokens = attempt.finish(
+                lambda error: self._bypassed(report, f"a resume failed: {error}")
+            )
+        if tokens:
+            report.resumed_tokens = tokens
+            self._note(cache, setup, tokens)
             self._model.begin_conversation()
-            report.resumed_tokens = hit.tokens
-            return cache, hit.tokens
-        return None, 0
+        return setup, cache, tokens
 
-    def _park(self, report: Report, setup: _Setup, ids: torch.Tensor, cache: Any) -> None:
+    def _note(self, cache: Any, setup: Setup, tokens: int) -> None:
+        self._notes.on(cache).update(identity=setup.snapshot.digest, tokens=tokens)
+
+    def _park(self, report: Report, setup: Setup, ids: torch.Tensor, cache: Any) -> None:
         sources = setup.trial.state.sources(cache, ids.shape[1])
         report.parked_tokens = self.store.park(setup.layout, self.prompt(ids), sources).tokens
 
-    def _try_park(self, report: Report, setup: _Setup, ids: torch.Tensor, cache: Any) -> None:
+    def _try_park(self, report: Report, setup: Setup, ids: torch.Tensor, cache: Any) -> None:
         """A reply is worth more than its state, so nothing here is an error."""
         try:
-            with self._lock:
-                changed = self._identity.read(quick=True).digest != setup.snapshot.digest
-            if changed:
+            if not self._setups.still_holds(setup):
                 self._bypassed(report, "the model changed during generate")
             elif length_of(cache) not in (None, ids.shape[1]):
                 self._bypassed(report, "generate did not keep the conversation in the given cache")
@@ -265,31 +247,7 @@ class PromptCache:
         except errors.Error as error:
             self._bypassed(report, f"a park failed: {error}")
 
-    def _set_up(self) -> _Setup:
-        with self._lock:
-            snapshot, before = self._identity.read(), self._setup
-            if before and before.snapshot == snapshot:
-                return before
-            if before and before.snapshot.structure == snapshot.structure:
-                trial = before.trial
-            else:
-                trial = run_trial(self._model)
-                # Some models settle a setting or a buffer in their first pass.
-                snapshot = self._identity.read(quick=True)
-            if all(part.slot is not None for part in trial.state.parts):
-                self._notes.count_reads(self._model, self)
-            core = self._model.core
-            speed = CPU_OPERATIONS_PER_NS if core.device.type == "cpu" else GPU_OPERATIONS_PER_NS
-            layout = Layout(
-                snapshot.digest + trial.state.description.encode(),
-                trial.state.regions,
-                name=str(core.config.name_or_path or type(core).__name__)[-60:],
-                recompute_ns_per_token=max(1, 2 * snapshot.parameters // speed),
-            )
-            self._setup = _Setup(snapshot, trial, layout)
-            return self._setup
-
-    def _reason(self, setup: _Setup, ids: torch.Tensor) -> str | None:
+    def _reason(self, setup: Setup, ids: torch.Tensor) -> str | None:
         if module := setup.snapshot.random_module:
             return f"{module} is in training mode, with dropout or checkpointing; call model.eval()"
         return _bypass.for_adapters(self._model) or _bypass.for_tokens(self._model, ids)

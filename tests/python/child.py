@@ -1,0 +1,31 @@
+"""Runs Python code in a new process that finds the package and these tests' helpers."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import kvstow
+
+ROOT = Path(__file__).resolve().parents[2]
+PATH = os.pathsep.join([str(Path(kvstow.__file__).parents[1]), str(Path(__file__).parent)])
+
+
+def run(*arguments, cwd=None, **environment):
+    finished = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": PATH} | environment,
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=500,
+    )
+    return finished
+
+
+def output_of(code, *arguments):
+    """What the code prints. It must end well, with nothing on standard error."""
+    finished = run("-c", textwrap.dedent(code), *arguments)
+    assert (finished.returncode, finished.stderr) == (0, "")
+    return finished.stdout

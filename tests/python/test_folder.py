@@ -1,0 +1,150 @@
+"""The disk tier, its upkeep and conversation files, through the binding."""
+
+import os
+import signal
+import stat
+import threading
+
+import pytest
+
+import kvstow
+import small_models
+from child import output_of
+from kvstow.transformers import PromptCache
+from packed_state import blank, hybrid_layout, plain_layout, resumed, state, tokens
+
+IDS = tokens(600)
+
+
+def open_folder(path):
+    return kvstow.Store("64M", dir=path, disk="64MiB", memory_floor=0, disk_floor=0)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a папка 夹"
+
+
+@pytest.fixture
+def store(path):
+    """Reopened, so that its one conversation is on disk only."""
+    layout = plain_layout(name="modèle")
+    with open_folder(path) as first:
+        first.park_start(layout, IDS, state(layout, IDS)).wait(kvstow.Stage.DURABLE)
+    with open_folder(path) as second:
+        yield second
+
+
+def damage_every_large_object(path):
+    files = [each for each in path.glob("objects/**/*") if each.stat().st_size > 8192]
+    for file in files:
+        content = bytearray(file.read_bytes())
+        content[len(content) // 2] ^= 1
+        file.write_bytes(content)
+    return sorted(map(str, files))
+
+
+def test_state_outlives_the_store_in_a_private_folder(store, path):
+    assert store.probe(plain_layout(), IDS).tiers == kvstow.Tier.DISK
+    assert resumed(store, plain_layout(), IDS) == state(plain_layout(), IDS)
+    assert store.stats().disk_quota_bytes == 64 << 20
+    assert stat.S_IMODE(path.stat().st_mode) == 0o700
+
+
+def test_exit_without_close_flushes(path):
+    code = """
+        import sys, kvstow
+        from packed_state import *
+        store = kvstow.Store("64M", dir=sys.argv[1], disk_floor=0)
+        store.park(hybrid_layout(), tokens(600), state(hybrid_layout(), tokens(600)))
+    """
+    output_of(code, path)
+    with open_folder(path) as store:
+        assert resumed(store, hybrid_layout(), IDS) == state(hybrid_layout(), IDS)
+
+
+def test_a_listed_conversation_can_be_resumed_without_knowing_its_layout(store):
+    (listed,) = store.folder.list().conversations
+    assert (listed.tokens, listed.layout.name, listed.pinned) == (600, "modèle", False)
+    with store.folder.find(listed.id[:6]) as hit:
+        buffers = blank(hit)
+        hit.resume(buffers)
+    assert buffers == state(plain_layout(), IDS)
+
+
+def test_conversations_are_pinned_removed_and_purged_by_id(store):
+    folder = store.folder
+    (listed,) = folder.list().conversations
+    assert folder.pin(listed.id, tokens=256)
+    assert folder.remove(listed.id)
+    assert (folder.find(listed.id), folder.remove(listed.id)) == (None, False)
+    (listed,) = folder.list().conversations
+    assert (listed.tokens, listed.pinned) == (256, True)
+    assert folder.unpin(listed.id)
+    assert folder.purge(listed.id, position=100)
+    assert store.probe(plain_layout(), IDS).tokens == 100
+    assert folder.purge_layout(listed.layout.id)
+    assert (folder.list().conversations, folder.gc().objects) == ([], 0)
+
+
+def test_verify_reports_progress_and_names_damage(store, path):
+    steps = []
+    clean = store.folder.verify(progress=lambda done, total: steps.append(done / total))
+    assert (clean.damaged, steps[-1]) == ([], 1)
+    files = damage_every_large_object(path)
+    assert sorted(file for file, _ in store.folder.verify(repair=True).damaged) == files
+    assert store.folder.verify().damaged_objects == 0
+
+
+def test_an_exception_in_progress_stops_the_work_and_reaches_the_caller(store):
+    with pytest.raises(ZeroDivisionError):
+        store.folder.verify(progress=lambda done, total: 1 / 0)
+
+
+def test_ctrl_c_stops_long_work(store):
+    interrupted, calls = threading.Event(), []
+
+    def progress(done, total):
+        calls.append(done)
+        os.kill(os.getpid(), signal.SIGINT)
+        interrupted.wait(60)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        store.folder.verify(progress=progress)
+    signal.signal(signal.SIGINT, before)
+    interrupted.set()
+    store.close()
+    assert len(calls) == 1
+
+
+def test_folder_calls_need_a_folder():
+    with kvstow.Store("64M") as store, pytest.raises(kvstow.UnavailableError):
+        store.folder.list()
+
+
+def test_after_a_restart_a_hybrid_reads_only_the_end_that_differs(path):
+    code = """
+        import sys, kvstow
+        from small_models import *
+        transformers.logging.set_verbosity_error()
+        store = kvstow.Store("64M", dir=sys.argv[1], disk_floor=0)
+        prompts = kvstow.transformers.PromptCache(store, build("qwen3_next"))
+        prompts.generate(join(random_ids(300), [4, 5]), max_new_tokens=3)
+    """
+    output_of(code, path)
+    model = small_models.build("qwen3_next")
+    ids = small_models.join(small_models.random_ids(300), [7, 8, 9])
+    with open_folder(path) as store:
+        assert small_models.generate_and_check(PromptCache(store, model), model, ids)[1] == 3
+
+
+def test_damage_makes_generate_read_again_and_heal_it(path):
+    model, ids = small_models.build("llama"), small_models.random_ids(300)
+    reads = []
+    for damage in (True, False, False):
+        with open_folder(path) as store:
+            reads.append(small_models.generate_and_check(PromptCache(store, model), model, ids)[1])
+        if damage:
+            assert damage_every_large_object(path)
+    assert reads == [300, 300, 1]
