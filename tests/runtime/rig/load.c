@@ -1,9 +1,8 @@
-/* Loads a fake runtime without kvstow's help, so that kvstow has to find it by itself. */
+/* Loads libraries without kvstow's help, so that kvstow has to find a fake by itself. */
 #include "runtime/rig/load.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #ifdef _WIN32
 #include <windows.h>
@@ -11,20 +10,50 @@
 #include <dlfcn.h>
 #endif
 
-const fake_gpu *load_fake(const char *path)
+static void require(bool succeeded, const char *name)
+{
+    if (succeeded)
+        return;
+#ifdef _WIN32
+    fprintf(stderr, "%s: error %lu\n", name, GetLastError());
+#else
+    fprintf(stderr, "%s: %s\n", name, dlerror());
+#endif
+    exit(EXIT_FAILURE);
+}
+
+void *load_library(const char *path)
 {
 #ifdef _WIN32
-    HMODULE library = LoadLibraryA(path);
-    FARPROC symbol = library ? GetProcAddress(library, "fake_gpu_get") : NULL;
+    void *library = LoadLibraryA(path);
 #else
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    void *symbol = library ? dlsym(library, "fake_gpu_get") : NULL;
 #endif
-    if (!symbol) {
-        fprintf(stderr, "%s is not a fake runtime\n", path);
-        exit(EXIT_FAILURE);
-    }
-    fake_gpu_get_fn get;
-    memcpy(&get, &symbol, sizeof get);
-    return get();
+    require(library != NULL, path);
+    return library;
+}
+
+loaded_function load_function(void *library, const char *name)
+{
+#ifdef _WIN32
+    loaded_function function = (loaded_function)GetProcAddress(library, name);
+#else
+    loaded_function function = (loaded_function)dlsym(library, name);
+#endif
+    require(function != NULL, name);
+    return function;
+}
+
+void unload_library(void *library)
+{
+#ifdef _WIN32
+    require(FreeLibrary(library), "FreeLibrary");
+#else
+    require(dlclose(library) == 0, "dlclose");
+#endif
+}
+
+const fake_gpu *load_fake(const char *path)
+{
+    return ((fake_gpu_get_fn)load_function(load_library(path), "fake_gpu_get"))();
 }
