@@ -23,3 +23,21 @@ foreach(topic errors every_call lanes layer_split ledger ordering placements sta
   add_runtime_test(${topic} cuda hip6 hip7)
 endforeach()
 add_runtime_test(old_hip hip5)
+
+# Windows searches the program's folder, and Linux LD_LIBRARY_PATH.
+function(add_loading_test name loaded findable)
+  add_executable(test_runtime_${name} loading.c)
+  target_link_libraries(test_runtime_${name} PRIVATE runtime_rig)
+  add_dependencies(test_runtime_${name} fake_cuda fake_hip6 fake_hip7)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/fake/${findable})
+  set_target_properties(test_runtime_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder})
+  add_test(NAME runtime_${name}
+    COMMAND test_runtime_${name} ${loaded} $<TARGET_FILE_NAME:fake_${findable}>)
+  set_tests_properties(runtime_${name} PROPERTIES LABELS runtime
+    ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${folder})
+endfunction()
+
+foreach(fake cuda hip6 hip7)
+  add_loading_test(loads_${fake} - ${fake})
+endforeach()
+add_loading_test(keeps_loaded_hip $<TARGET_FILE:fake_hip6> hip7)

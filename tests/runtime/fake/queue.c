@@ -57,8 +57,9 @@ static void move_bytes(const sim_work *work)
     }
     for (uint64_t row = 0; row < work->height; row++)
         memmove(work->to + row * work->to_pitch, work->from + row * work->from_pitch, work->width);
+    /* Not a flip, which the copy back would undo. */
     if (work->corrupt)
-        work->to[work->width / 2] ^= 0x7f;
+        work->to[work->width / 2]++;
 }
 
 static bool is_counted(const sim_work *work)
@@ -69,14 +70,13 @@ static bool is_counted(const sim_work *work)
 static void run_first(sim_stream *stream)
 {
     sim_work *work = stream->first;
-    sim_device *device = &sim.devices[stream->device];
-    if (is_counted(work) && !device->fatal_error)
+    if (is_counted(work) && !sim_lost(stream->device))
         sim_injected(FAKE_RUN, stream->device);
     if (work->kind == SIM_HOLD) {
         stream->holds_released--;
-    } else if (work->kind == SIM_KERNEL && !device->fatal_error) {
-        device->fatal_error = work->kernel(stream->device, work->arguments);
-    } else if (work->kind != SIM_WAIT && !device->fatal_error) {
+    } else if (work->kind == SIM_KERNEL && !sim_lost(stream->device)) {
+        sim.devices[stream->device].fatal_error = work->kernel(stream->device, work->arguments);
+    } else if (work->kind != SIM_WAIT && !sim_lost(stream->device)) {
         stream->running = true;
         host_unlock();
         move_bytes(work);
@@ -188,7 +188,7 @@ static bool lies_in(const sim_range *range, const unsigned char *bytes)
 bool sim_in_flight(const sim_range *range)
 {
     for (const sim_stream *stream = sim_streams; stream; stream = stream->next) {
-        if (sim.devices[stream->device].fatal_error && !stream->running)
+        if (sim_lost(stream->device) && !stream->running)
             continue;
         for (const sim_work *work = stream->first; work; work = work->next)
             if (lies_in(range, work->to) || lies_in(range, work->from))
