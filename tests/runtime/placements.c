@@ -53,9 +53,9 @@ static void random_layouts_and_placements_are_exact(void **state)
     (void)state;
     rig_restart(&(fake_settings){0});
     test_random random = {test_setting("KVSTOW_TEST_SEED", 1)};
-    door *ways[] = {door_open((kvstow_copier_options){0}, 32 * KVS_MIB),
-                    door_open((kvstow_copier_options){.kernel = KVSTOW_OFF}, 32 * KVS_MIB),
-                    door_open((kvstow_copier_options){.pinned_bytes = KVS_MIB}, 32 * KVS_MIB)};
+    door *ways[3] = {door_open((kvstow_copier_options){0}, 32 * KVS_MIB),
+                     door_open((kvstow_copier_options){.kernel = KVSTOW_OFF}, 32 * KVS_MIB),
+                     door_open((kvstow_copier_options){.pinned_bytes = KVS_MIB}, 32 * KVS_MIB)};
     for (size_t round = 0; round < 150; round++) {
         size_t mark = test_mark();
         chat_spec spec = {.seed = test_random_next(&random)};
@@ -66,7 +66,7 @@ static void random_layouts_and_placements_are_exact(void **state)
         spec.arrangement = test_random_next(&random) % TEST_ARRANGEMENTS;
         spec.destination_arrangement = test_random_next(&random) % TEST_ARRANGEMENTS;
         spec.pinned = test_random_chance(&random, 50);
-        assert_true(door_round_trip(ways[round % COUNT_OF(ways)], chat_make(spec)));
+        assert_true(door_round_trip(ways[round % 3], chat_make(spec)));
         test_release_to(mark);
     }
 }

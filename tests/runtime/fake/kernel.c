@@ -35,8 +35,10 @@ static sim_module **find_module(const void *handle)
 
 static int check_module(const sim_module *module)
 {
-    if (!module)
-        return sim_violation("a module was used after it was unloaded, or never existed");
+    if (!module) {
+        sim_violation("a module was used after it was unloaded, or never existed");
+        return FAKE_INVALID_HANDLE;
+    }
     if (module->device != sim_current_device())
         return sim_violation("a module of device %d was used on device %d", module->device,
                              sim_current_device());

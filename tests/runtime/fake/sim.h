@@ -223,14 +223,14 @@ int sim_copy_async(sim_copy copy, void *stream);
 
 /* `to` and `from` are arrays of 64-bit addresses. */
 int sim_copy_batch(const void *to, const void *from, const size_t *bytes, size_t count,
-                   void *stream);
+                   void *handle);
 
 /* ---- kernel.c: calls ----------------------------------------------------------------------- */
 
-int sim_module_load(void **module, const void *image);
-int sim_module_unload(void *module);
-int sim_module_function(void **function, void *module, const char *name);
-int sim_launch(void *function, uint64_t blocks, uint64_t threads, void *stream, void **arguments);
+int sim_module_load(void **handle, const void *image);
+int sim_module_unload(void *handle);
+int sim_module_function(void **function, void *handle, const char *name);
+int sim_launch(void *function, uint64_t blocks, uint64_t threads, void *handle, void **arguments);
 void sim_forget_modules(void);
 
 #endif
