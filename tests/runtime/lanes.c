@@ -115,7 +115,7 @@ static bool queue_resume(worker *self)
 static void a_worker_that_exits_drains_what_it_queued(void **state)
 {
     (void)state;
-    door *way = door_open_plain();
+    door *way = door_open_without_kernel();
     for (int pinned = 0; pinned < 2; pinned++) {
         chat *talk = chat_make((chat_spec){.sites = ON(1) | ON(3), .pinned = pinned});
         assert_ok(door_park(way, talk));
@@ -201,7 +201,7 @@ static void close_is_safe_against_threads_that_are_exiting(void **state)
 static void close_waits_for_a_thread_that_is_stuck_in_its_exit(void **state)
 {
     (void)state;
-    door *way = door_open_plain();
+    door *way = door_open_without_kernel();
     chat *talk = chat_make((chat_spec){.pinned = true});
     assert_ok(door_park(way, talk));
     rig_hold *hold = rig_hold_stream(0, chat_order(&talk->destination, 0)->handle);

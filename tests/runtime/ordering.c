@@ -115,10 +115,8 @@ static void a_copy_waits_for_no_stream_but_the_one_named(void **state)
     assert_true(door_round_trip(way, make_chat(1, false)));
 }
 
-static void queued_copies_do_not_wait_and_order_the_engines_stream(void **state)
+static void check_queued_copies(door *way)
 {
-    (void)state;
-    door *way = door_open_plain();
     for (unsigned i = 0; i < 2 * ORDERINGS; i++) {
         chat *talk = make_chat(i, true);
         void *stream = stream_for(i / 2);
@@ -135,6 +133,13 @@ static void queued_copies_do_not_wait_and_order_the_engines_stream(void **state)
         assert_true(stream_sees_the_state(talk, stream));
         assert_ok(kvstow_copy_wait(way->copier));
     }
+}
+
+static void queued_copies_do_not_wait_and_order_the_engines_stream(void **state)
+{
+    (void)state;
+    check_queued_copies(door_open_plain());
+    check_queued_copies(door_open_without_kernel());
 }
 
 static void heap_memory_is_free_once_its_upload_is_queued(void **state)

@@ -91,7 +91,7 @@ static void a_state_larger_than_every_buffer_is_exact(void **state)
 static void neighbouring_runs_become_one_copy(void **state)
 {
     (void)state;
-    door *way = door_open((kvstow_copier_options){.kernel = KVSTOW_OFF}, 0);
+    door *way = door_open_without_kernel();
     chat *talk = chat_make((chat_spec){.layout = test_plain_layout(256, 0), .pinned = true});
     assert_ok(door_park(way, talk));
     assert_in_range(rig_ledger().calls[FAKE_COPY], 1, 2);
@@ -106,7 +106,7 @@ static void planes_further_apart_than_the_largest_pitch_are_copied(void **state)
         ROW_BYTES = 32 * 1024
     };
     uint64_t stride = 2 * KVS_GIB + 4096, bytes = (PLANES - 1) * stride + ROW_BYTES;
-    door *way = door_open((kvstow_copier_options){.kernel = KVSTOW_OFF}, 0);
+    door *way = door_open_without_kernel();
     kvstow_place place = {.size = sizeof place,
                           .memory = KVSTOW_MEMORY_DEVICE,
                           .buffer = test_own(gpu->allocate(0, bytes), gpu->free),

@@ -38,6 +38,11 @@ door *door_open_plain(void)
     return door_open((kvstow_copier_options){0}, 0);
 }
 
+door *door_open_without_kernel(void)
+{
+    return door_open((kvstow_copier_options){.kernel = KVSTOW_OFF}, 0);
+}
+
 static kvstow_status copy_with(kvstow_status (*copy)(kvstow_copier *, const kvstow_copy_request *),
                                door *way, chat *talk, kvstow_direction direction)
 {

@@ -17,6 +17,11 @@ typedef struct door {
  * `ram_bytes` is 0. */
 door *door_open(kvstow_copier_options options, uint64_t ram_bytes);
 door *door_open_plain(void);
+
+/* No thread of kvstow's then watches queued copies with pinned memory, so nothing else makes the
+ * fake run them. */
+door *door_open_without_kernel(void);
+
 void door_close(door *way);
 
 kvstow_status door_park(door *way, chat *talk);
