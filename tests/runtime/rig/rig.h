@@ -1,4 +1,5 @@
 /* What the runtime tests share. Each program runs once for each fake, whose path is its argument.
+ * A second argument is a pattern for the names of the tests to run.
  *
  * After every test the ledger must show no leak, no violation and nothing that disturbs an engine.
  */
@@ -17,11 +18,9 @@
     {                                                                                              \
         label, function, setup, rig_teardown, NULL                                                 \
     }
-#define COPY_TEST(name) RIG_TEST(#name, name, rig_setup_for_copier)
-#define STORE_TEST(name) RIG_TEST(#name, name, rig_setup_for_store)
-#define BOTH_TESTS(name)                                                                           \
-    RIG_TEST(#name " (copier)", name, rig_setup_for_copier),                                       \
-        RIG_TEST(#name " (store)", name, rig_setup_for_store)
+#define COPY_TEST(name) RIG_TEST(#name " (copier)", name, rig_setup_for_copier)
+#define STORE_TEST(name) RIG_TEST(#name " (store)", name, rig_setup_for_store)
+#define BOTH_TESTS(name) COPY_TEST(name), STORE_TEST(name)
 
 extern const fake_gpu *gpu;
 
