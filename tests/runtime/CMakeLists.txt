@@ -19,7 +19,7 @@ function(add_runtime_test topic)
   endforeach()
 endfunction()
 
-foreach(topic errors every_call lanes layer_split ledger ordering placements staging)
+foreach(topic arena errors every_call lanes layer_split ledger ordering placements staging)
   add_runtime_test(${topic} cuda hip6 hip7)
 endforeach()
 add_runtime_test(old_hip hip5)

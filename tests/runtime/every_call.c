@@ -4,6 +4,10 @@
 
 #define CHAT_SITES (ON(1) | ON(2))
 
+/* Through 1 MiB of staging, a state with rows this long takes three batches and not just one. */
+#define LONG_ROW_BYTES (12 * KVS_KIB)
+#define SHORT_ROW_BYTES 32
+
 typedef struct attempt {
     kvstow_status park, resume;
     kvstow_result result;
@@ -23,9 +27,9 @@ static bool park_and_resume(worker *self)
     return true;
 }
 
-static chat *make_chat(uint64_t seed, unsigned sites)
+static chat *make_chat(uint64_t seed, unsigned sites, uint64_t row_bytes)
 {
-    kvstow_region regions[] = {test_rows_region(2, 32, 1, 0), test_rows_region(1, 24, 4, 0),
+    kvstow_region regions[] = {test_rows_region(1, row_bytes, 1, 0), test_rows_region(1, 24, 4, 0),
                                test_running_region(3000)};
     kvstow_layout_spec spec = {.regions = regions, .region_count = 3, .chunk_tokens = 32};
     return chat_make((chat_spec){.seed = seed,
@@ -33,7 +37,8 @@ static chat *make_chat(uint64_t seed, unsigned sites)
                                  .layout = test_layout(spec),
                                  .sites = sites,
                                  .arrangement = TEST_PAGED,
-                                 .destination_arrangement = TEST_PAGED});
+                                 .destination_arrangement =
+                                     row_bytes == LONG_ROW_BYTES ? TEST_CONTIGUOUS : TEST_PAGED});
 }
 
 static void check_outcome(door *way, chat *talk, const attempt *made, bool fatal)
@@ -57,21 +62,23 @@ static void check_outcome(door *way, chat *talk, const attempt *made, bool fatal
 }
 
 /* Whatever was published must be right, which a resume into host memory shows on a lost device. */
-static void check_published(door *way, const attempt *made, chat *earlier)
+static void check_published(door *way, const attempt *made, chat *earlier, uint64_t row_bytes)
 {
     assert_true(door_resumes_exactly(way, earlier));
     if (!made->park)
-        assert_true(door_resumes_exactly(way, make_chat(1, ON(SITE_HEAP))));
+        assert_true(door_resumes_exactly(way, make_chat(1, ON(SITE_HEAP), row_bytes)));
 }
 
 /* False if there was no Nth call. */
-static bool fail_one_call(fake_fault fault, bool fatal)
+static bool fail_one_call(fake_fault fault, uint64_t row_bytes)
 {
-    /* With `times` for good, a refusal to pin would else be answered by direct copies. */
+    bool fatal = fault.error == FAKE_ILLEGAL_ADDRESS, pipelined = row_bytes == LONG_ROW_BYTES;
+    /* With nothing pinned, copies are direct. */
     if (fault.call == FAKE_PIN)
         rig_allow_pageable_copies();
-    door *way = door_open_plain();
-    chat *earlier = make_chat(2, ON(SITE_HEAP)), *talk = make_chat(1, CHAT_SITES);
+    door *way = door_open((kvstow_copier_options){.pinned_bytes = pipelined ? KVS_MIB : 0}, 0);
+    chat *earlier = make_chat(2, ON(SITE_HEAP), SHORT_ROW_BYTES);
+    chat *talk = make_chat(1, CHAT_SITES, row_bytes);
     assert_ok(door_park(way, earlier));
 
     attempt made = {.result.size = sizeof made.result};
@@ -83,7 +90,7 @@ static bool fail_one_call(fake_fault fault, bool fatal)
         assert_ok(made.resume);
     check_outcome(way, talk, &made, fatal);
     if (way->store)
-        check_published(way, &made, earlier);
+        check_published(way, &made, earlier, row_bytes);
     if (!fatal)
         assert_true(worker_run((worker){.way = way, .talk = talk}));
 
@@ -103,10 +110,12 @@ static void fail_every_call(fake_call call, uint64_t times, int error)
 {
     /* The worker's own device stays selectable, or nobody could restore it. */
     unsigned devices = call == FAKE_SELECT && times == FAKE_FOR_GOOD ? CHAT_SITES : 0;
-    fake_fault fault = {call, 1, times, devices, error};
-    while (fail_one_call(fault, error == FAKE_ILLEGAL_ADDRESS))
-        fault.nth++;
-    assert_true(fault.nth > 1);
+    for (int pass = 0; pass < (times == 1 ? 2 : 1); pass++) {
+        fake_fault fault = {call, 1, times, devices, error};
+        while (fail_one_call(fault, pass ? LONG_ROW_BYTES : SHORT_ROW_BYTES))
+            fault.nth++;
+        assert_true(fault.nth > 1);
+    }
 }
 
 static void fail_once_and_for_good(fake_call call, int error)
@@ -179,7 +188,7 @@ static void a_call_fails_during_close(void **state)
         for (uint64_t nth = 1; injected; nth++) {
             gpu->select(0);
             door *way = door_open_plain();
-            assert_true(door_round_trip(way, make_chat(1, CHAT_SITES)));
+            assert_true(door_round_trip(way, make_chat(1, CHAT_SITES, SHORT_ROW_BYTES)));
             gpu->inject(&(fake_fault){calls[i], .nth = nth});
             door_close(way);
             injected = rig_ledger().faults_injected > 0;

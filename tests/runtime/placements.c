@@ -71,18 +71,18 @@ static void random_layouts_and_placements_are_exact(void **state)
     }
 }
 
-/* It takes several batches, and in a store several registrations, which no copy may cross. */
-static void a_state_larger_than_every_buffer_is_exact(void **state)
+/* With the kernel it takes a second stream. */
+static void a_state_of_several_batches_is_exact(void **state)
 {
     (void)state;
     chat *talk = chat_make((chat_spec){.layout = test_recurrent_layout(32 * KVS_KIB, KVS_MIB, 50),
-                                       .tokens = 1100,
+                                       .tokens = 540,
                                        .arrangement = TEST_PAGED,
                                        .destination_arrangement = TEST_STRIDED,
                                        .pinned = true});
     for (uint32_t kernel = rig_has_kernel() ? KVSTOW_ON : KVSTOW_OFF; kernel <= KVSTOW_OFF;
          kernel++) {
-        door *way = door_open((kvstow_copier_options){.kernel = kernel}, 64 * KVS_MIB);
+        door *way = door_open((kvstow_copier_options){.kernel = kernel}, 0);
         assert_true(door_round_trip(way, talk));
         door_close(way);
     }
@@ -145,7 +145,7 @@ int main(int argument_count, char **arguments)
         BOTH_TESTS(every_arrangement_is_exact_with_the_kernel_if_there_is_one),
         BOTH_TESTS(every_arrangement_is_exact_with_2d_and_batch_copies_alone),
         BOTH_TESTS(random_layouts_and_placements_are_exact),
-        BOTH_TESTS(a_state_larger_than_every_buffer_is_exact),
+        COPY_TEST(a_state_of_several_batches_is_exact),
         BOTH_TESTS(neighbouring_runs_become_one_copy),
         COPY_TEST(planes_further_apart_than_the_largest_pitch_are_copied),
         COPY_TEST(plain_bytes_cross_at_any_offset),

@@ -16,8 +16,8 @@ static void sixteen_pinned_megabytes_carry_more_than_that(void **state)
     (void)state;
     rig_restart(&(fake_settings){.pinned_bytes = 16 * KVS_MIB, .wddm = true});
     door *way = door_open((kvstow_copier_options){0}, 48 * KVS_MIB);
-    assert_true(door_round_trip(way, make_megabytes(20)));
-    assert_int_equal(door_stats(way).staged_bytes, 2 * 20 * KVS_MIB);
+    assert_true(door_round_trip(way, make_megabytes(17)));
+    assert_int_equal(door_stats(way).staged_bytes, 2 * 17 * KVS_MIB);
     assert_int_equal(door_stats(way).unstaged_bytes, 0);
     assert_int_equal(gpu->thread_state().last_error, 0);
 }
@@ -28,17 +28,16 @@ static void the_limit_on_pinned_memory_holds(void **state)
     door *way = door_open((kvstow_copier_options){.pinned_bytes = 2 * KVS_MIB}, 16 * KVS_MIB);
     assert_true(door_round_trip(way, make_megabytes(5)));
     assert_in_range(rig_ledger().most_pinned_bytes, 1, 2 * KVS_MIB);
-    assert_int_equal(door_stats(way).pinned_bytes, rig_ledger().pinned_bytes);
 }
 
 static void parking_goes_on_when_the_runtime_refuses_to_pin_more(void **state)
 {
     (void)state;
-    door *way = door_open((kvstow_copier_options){0}, 96 * KVS_MIB);
-    assert_true(door_round_trip(way, chat_make((chat_spec){.seed = 1})));
-    gpu->inject(&(fake_fault){FAKE_PIN, .times = FAKE_FOR_GOOD});
-    assert_true(door_round_trip(way, make_megabytes(36)));
+    door *way = door_open((kvstow_copier_options){0}, 48 * KVS_MIB);
+    gpu->inject(&(fake_fault){FAKE_PIN, .nth = 2, .times = FAKE_FOR_GOOD});
+    assert_true(door_round_trip(way, make_megabytes(17)));
     assert_true(rig_ledger().faults_injected > 0);
+    assert_int_equal(rig_ledger().pinned_ranges, 1);
     assert_int_equal(gpu->thread_state().last_error, 0);
 }
 

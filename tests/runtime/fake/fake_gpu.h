@@ -92,7 +92,8 @@ typedef struct fake_fault {
 typedef struct fake_ledger {
     /* Alive now. */
     uint64_t streams, events, allocations, pinned_ranges, pinned_bytes, modules, context_references;
-    uint64_t queued; /* Copies and kernels that have not run yet. */
+    uint64_t registered_bytes; /* Of the pinned bytes. */
+    uint64_t queued;           /* Copies and kernels that have not run yet. */
 
     /* Never right: a stale handle, a wrong device, memory freed in use, a thread left changed. */
     uint64_t violations;

@@ -31,6 +31,8 @@ static void account(const sim_range *range, int sign)
     }
     ledger->pinned_ranges += sign;
     ledger->pinned_bytes += sign * range->bytes;
+    if (range->memory == SIM_REGISTERED)
+        ledger->registered_bytes += sign * range->bytes;
     if (ledger->pinned_bytes > ledger->most_pinned_bytes)
         ledger->most_pinned_bytes = ledger->pinned_bytes;
 }
