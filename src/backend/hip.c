@@ -4,6 +4,9 @@
 #include "os/library.h"
 #include "os/report.h"
 
+#include <stdatomic.h>
+#include <string.h>
+
 #ifdef _WIN32
 #define LIBRARY_PREFIX "amdhip64"
 static const char *const library_names[] = {"amdhip64_7.dll", "amdhip64_6.dll"};
@@ -16,6 +19,16 @@ static const char *const library_names[] = {"libamdhip64.so.7", "libamdhip64.so.
 static const bool knows_host_memory = true;
 #endif
 
+#define REQUIRED_SYMBOL(result, symbol, parameters) {#symbol, offsetof(kvs_hip, symbol), true},
+#define OPTIONAL_SYMBOL(result, symbol, parameters) {#symbol, offsetof(kvs_hip, symbol), false},
+
+static const struct {
+    const char *name;
+    size_t offset;
+    bool required;
+} symbols[] = {KVS_HIP_REQUIRED(REQUIRED_SYMBOL) KVS_HIP_OPTIONAL(OPTIONAL_SYMBOL)};
+
+static atomic_bool resolved;
 static kvs_hip hip = {.lock = KVS_MUTEX_INITIALIZER};
 static kvstow_backend table;
 
@@ -35,30 +48,16 @@ static kvs_library *find_library(bool load)
     return library;
 }
 
-static kvs_function require(kvs_library *library, const char *symbol, const char **missing)
+static kvstow_status resolve(kvs_library *library)
 {
-    kvs_function function = kvs_library_function(library, symbol);
-    if (!function)
-        *missing = symbol;
-    return function;
-}
-
-static kvstow_status resolve(bool load)
-{
-    kvs_library *library = find_library(load);
-    if (!library)
-        return KVSTOW_UNAVAILABLE;
     kvs_library_path(library, hip.path, sizeof hip.path);
-    const char *missing = NULL;
-// NOLINTBEGIN(bugprone-macro-parentheses): `result` and `parameters` are parts of a type.
-#define REQUIRE(result, name, parameters)                                                          \
-    hip.name = (result(*) parameters)require(library, #name, &missing);
-#define TRY(result, name, parameters)                                                              \
-    hip.name = (result(*) parameters)kvs_library_function(library, #name);
-    // NOLINTEND(bugprone-macro-parentheses)
-    KVS_HIP_REQUIRED(REQUIRE)
-    KVS_HIP_OPTIONAL(TRY)
-    require(library, KVS_HIP_6_SYMBOL, &missing);
+    const char *missing = kvs_library_function(library, KVS_HIP_6_SYMBOL) ? NULL : KVS_HIP_6_SYMBOL;
+    for (size_t i = 0; i < sizeof symbols / sizeof *symbols && !missing; i++) {
+        kvs_function function = kvs_library_function(library, symbols[i].name);
+        if (!function && symbols[i].required)
+            missing = symbols[i].name;
+        memcpy((char *)&hip + symbols[i].offset, &function, sizeof function);
+    }
     if (missing)
         return KVS_FAIL(KVSTOW_UNAVAILABLE, "%s lacks %s; kvstow needs ROCm 6 or later", hip.path,
                         missing);
@@ -67,16 +66,25 @@ static kvstow_status resolve(bool load)
         table.flags |= KVSTOW_BACKEND_UNPINNED_SAFE;
     else
         table.copy_batch = NULL; /* It takes no direction, and infers one from the memory. */
+    atomic_store(&resolved, true);
     return KVSTOW_OK;
+}
+
+/* The search takes no lock of ours, so a process without HIP cannot fork with one held. */
+static kvstow_status find_runtime(bool load)
+{
+    kvs_library *library = find_library(load);
+    if (!library)
+        return KVSTOW_UNAVAILABLE;
+    kvs_lock(&hip.lock);
+    kvstow_status status = atomic_load(&resolved) ? KVSTOW_OK : resolve(library);
+    kvs_unlock(&hip.lock);
+    return status;
 }
 
 kvstow_status kvs_hip_backend(bool load, const kvstow_backend **backend)
 {
-    static bool resolved;
-    kvs_lock(&hip.lock);
-    kvstow_status status = resolved ? KVSTOW_OK : resolve(load);
-    resolved = status == KVSTOW_OK;
-    kvs_unlock(&hip.lock);
+    kvstow_status status = atomic_load(&resolved) ? KVSTOW_OK : find_runtime(load);
     *backend = status ? NULL : &table;
     return status;
 }

@@ -14,7 +14,7 @@ typedef struct kvs_hip {
     KVS_HIP_REQUIRED(KVS_HIP_MEMBER)
     KVS_HIP_OPTIONAL(KVS_HIP_MEMBER)
     char path[1024];
-    kvs_mutex lock;   /* Over loading it and writing its version. */
+    kvs_mutex lock;   /* Over resolving it and writing its version. */
     char version[32]; /* Empty until the runtime has been started. */
 } kvs_hip;
 
