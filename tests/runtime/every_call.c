@@ -36,6 +36,7 @@ static chat *make_chat(uint64_t seed, unsigned sites, uint64_t row_bytes)
                                  .tokens = 42,
                                  .layout = test_layout(spec),
                                  .sites = sites,
+                                 .after_events = row_bytes == LONG_ROW_BYTES,
                                  .arrangement = TEST_PAGED,
                                  .destination_arrangement =
                                      row_bytes == LONG_ROW_BYTES ? TEST_CONTIGUOUS : TEST_PAGED});
@@ -73,16 +74,19 @@ static void check_published(door *way, const attempt *made, chat *earlier, uint6
 static bool fail_one_call(fake_fault fault, uint64_t row_bytes)
 {
     bool fatal = fault.error == FAKE_ILLEGAL_ADDRESS, pipelined = row_bytes == LONG_ROW_BYTES;
-    /* With nothing pinned, copies are direct. */
-    if (fault.call == FAKE_PIN)
+    /* A store may pin as soon as it is open. With nothing pinned, copies are direct. */
+    if (fault.call == FAKE_PIN) {
+        gpu->inject(&fault);
         rig_allow_pageable_copies();
+    }
     door *way = door_open((kvstow_copier_options){.pinned_bytes = pipelined ? KVS_MIB : 0}, 0);
     chat *earlier = make_chat(2, ON(SITE_HEAP), SHORT_ROW_BYTES);
     chat *talk = make_chat(1, CHAT_SITES, row_bytes);
     assert_ok(door_park(way, earlier));
 
     attempt made = {.result.size = sizeof made.result};
-    gpu->inject(&fault);
+    if (fault.call != FAKE_PIN)
+        gpu->inject(&fault);
     assert_true(worker_run((worker){park_and_resume, way, talk, &made, .device = 0}));
     gpu->inject(NULL);
     bool injected = rig_ledger().faults_injected > 0;
@@ -95,7 +99,7 @@ static bool fail_one_call(fake_fault fault, uint64_t row_bytes)
         assert_true(worker_run((worker){.way = way, .talk = talk}));
 
     uint64_t skipped = door_stats(way).handles_skipped;
-    assert_int_equal(rig_live_handles(), skipped);
+    assert_int_equal(rig_worker_handles(), skipped);
     if (skipped) {
         assert_true(fault.call == FAKE_SELECT && fault.times == FAKE_FOR_GOOD);
         door_close(way);

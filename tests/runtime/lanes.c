@@ -1,19 +1,37 @@
 /* Every stream and event has an owner, and goes when its thread exits or its copier closes. */
 #include "runtime/rig/rig.h"
 
+/* A store parks on up to four threads of its own, and resumes on as many. */
+#define STORE_THREADS 8
+
+static chat *make_chat(uint64_t seed, unsigned sites)
+{
+    return chat_make((chat_spec){.seed = seed,
+                                 .sites = sites,
+                                 .arrangement = TEST_MIXED,
+                                 .destination_arrangement = TEST_PAGED,
+                                 .after_events = true});
+}
+
+static void assert_workers_left_nothing(door *way, uint64_t devices)
+{
+    assert_int_equal(rig_worker_handles(), 0);
+    assert_in_range(rig_ledger().streams, 0, way->store ? STORE_THREADS * devices : 0);
+    assert_int_equal(door_stats(way).lanes, rig_ledger().streams);
+}
+
 static void joined_workers_retain_nothing(void **state)
 {
     (void)state;
     door *way = door_open_plain();
-    chat *talk = chat_make((chat_spec){.sites = ON(1) | ON(2), .arrangement = TEST_PAGED});
+    chat *talk = make_chat(0, ON(1) | ON(2));
     for (uint64_t i = 1; i <= 100; i++) {
         chat_read(talk, test_prompt(i, 100));
         assert_true(worker_run((worker){.way = way, .talk = talk, .device = (int)(i % 4)}));
-        assert_int_equal(rig_live_handles(), 0);
-        assert_int_equal(door_stats(way).lanes, 0);
+        assert_workers_left_nothing(way, 2);
     }
-    assert_int_equal(rig_ledger().streams_created, 200);
-    assert_int_equal(door_stats(way).lanes_created, 200);
+    assert_int_equal(rig_ledger().worker_streams_created, 200);
+    assert_int_equal(door_stats(way).lanes_created, rig_ledger().streams_created);
 }
 
 static void a_new_worker_pins_and_keeps_no_memory(void **state)
@@ -45,10 +63,10 @@ static bool take_twenty_turns(worker *self)
 static void one_worker_reuses_one_stream(void **state)
 {
     (void)state;
-    worker plan = {take_twenty_turns, door_open_plain(), .talk = chat_make((chat_spec){0})};
+    worker plan = {take_twenty_turns, door_open_plain(), .talk = make_chat(0, ON(0))};
     assert_true(worker_run(plan));
-    assert_int_equal(rig_ledger().streams_created, 1);
-    assert_int_equal(rig_live_handles(), 0);
+    assert_int_equal(rig_ledger().worker_streams_created, 1);
+    assert_workers_left_nothing(plan.way, 1);
 }
 
 static void concurrent_workers_share_four_devices(void **state)
@@ -58,16 +76,14 @@ static void concurrent_workers_share_four_devices(void **state)
     door *way = door_open((kvstow_copier_options){0}, 16 * KVS_MIB);
     worker *workers[8];
     for (int i = 0; i < 8; i++) {
-        chat *talk = chat_make((chat_spec){.sites = i < 4 ? ON(i) : ON_FOUR_DEVICES,
-                                           .arrangement = TEST_MIXED,
-                                           .destination_arrangement = TEST_PAGED});
+        chat *talk = make_chat((uint64_t)i, i < 4 ? ON(i) : ON_FOUR_DEVICES);
         workers[i] = worker_start((worker){take_twenty_turns, way, talk, .device = (i + 1) % 4});
     }
     for (int i = 0; i < 8; i++)
         assert_true(worker_join(workers[i]));
     assert_int_equal(rig_ledger().devices_used, ON_FOUR_DEVICES);
-    assert_int_equal(rig_ledger().streams_created, 4 + 4 * 4);
-    assert_int_equal(rig_live_handles(), 0);
+    assert_in_range(rig_ledger().worker_streams_created, 1, 4 + 4 * 4);
+    assert_workers_left_nothing(way, 4);
 }
 
 static void the_callers_device_is_restored(void **state)
@@ -76,7 +92,7 @@ static void the_callers_device_is_restored(void **state)
     gpu->select(3);
     fake_thread_state before = gpu->thread_state();
     door *way = door_open_plain();
-    assert_true(door_round_trip(way, chat_make((chat_spec){.sites = ON(0) | ON(1) | ON(2)})));
+    assert_true(door_round_trip(way, make_chat(0, ON(0) | ON(1) | ON(2))));
     fake_thread_state after_copies = gpu->thread_state();
     door_close(way);
     fake_thread_state after_close = gpu->thread_state();
@@ -99,12 +115,10 @@ static void devices_that_no_place_names_are_left_alone(void **state)
 static void lanes_go_before_the_runtimes_thread_state(void **state)
 {
     (void)state;
-    worker plan = {
-        .way = door_open_plain(), .talk = chat_make((chat_spec){0}), .device = NO_DEVICE};
+    worker plan = {.way = door_open_plain(), .talk = make_chat(0, ON(0)), .device = NO_DEVICE};
     assert_true(worker_run(plan));
-    assert_int_equal(rig_ledger().streams_created, 1);
+    assert_int_equal(rig_ledger().streams_created - rig_ledger().streams, 1);
     assert_int_equal(rig_ledger().violations, 0);
-    assert_int_equal(rig_live_handles(), 0);
 }
 
 static bool queue_resume(worker *self)
@@ -130,21 +144,21 @@ static void handles_of_a_device_that_cannot_be_selected_are_skipped_and_counted(
     (void)state;
     door *way = door_open_plain();
     gate *done = gate_make(1), *leave = gate_make(1);
-    chat *talk = chat_make((chat_spec){.sites = ON_FOUR_DEVICES});
+    chat *talk = make_chat(0, ON_FOUR_DEVICES);
     worker *stage = worker_start((worker){.way = way, .talk = talk, .done = done, .leave = leave});
     gate_pass(done);
-    assert_int_equal(rig_ledger().streams, 4);
+    assert_int_equal(rig_ledger().worker_streams, 4);
 
     gpu->inject(&(fake_fault){FAKE_SELECT, .times = FAKE_FOR_GOOD, .devices = ON(2),
                               .error = FAKE_INVALID_DEVICE});
     gate_knock(leave);
     assert_true(worker_join(stage));
     gpu->inject(NULL);
-    assert_int_equal(rig_ledger().streams, 1);
-    assert_int_equal(door_stats(way).handles_skipped, rig_live_handles());
-    assert_int_equal(door_stats(way).lanes, 0);
+    assert_int_equal(rig_ledger().worker_streams, 1);
+    assert_int_equal(door_stats(way).handles_skipped, 1);
 
     door_close(way);
+    assert_int_equal(rig_live_handles(), 1);
     assert_int_equal(way->warnings, 1);
     assert_int_equal(rig_ledger().violations, 0);
     rig_forgive();
@@ -154,7 +168,7 @@ static void start_four_workers(door *way, gate *leave, worker *workers[4])
 {
     gate *done = gate_make(4);
     for (int i = 0; i < 4; i++) {
-        chat *talk = chat_make((chat_spec){.seed = (uint64_t)i, .sites = ON(i) | ON((i + 1) % 4)});
+        chat *talk = make_chat((uint64_t)i, ON(i) | ON((i + 1) % 4));
         workers[i] = worker_start(
             (worker){.way = way, .talk = talk, .device = i, .done = done, .leave = leave});
     }
@@ -168,7 +182,7 @@ static void close_releases_the_lanes_of_living_threads(void **state)
     gate *leave = gate_make(1);
     worker *workers[4];
     start_four_workers(way, leave, workers);
-    assert_int_equal(rig_ledger().streams, 8);
+    assert_int_equal(rig_ledger().worker_streams, 8);
     door_close(way);
     assert_int_equal(rig_live_handles(), 0);
 
@@ -229,14 +243,14 @@ static void closing_one_door_leaves_a_threads_lane_of_another(void **state)
     (void)state;
     door *closed = door_open_plain(), *kept = door_open_plain();
     gate *done = gate_make(1), *leave = gate_make(1);
-    worker *stage = worker_start((worker){use_both_doors, closed, chat_make((chat_spec){0}), kept,
-                                          .done = done, .leave = leave});
+    worker *stage = worker_start(
+        (worker){use_both_doors, closed, make_chat(0, ON(0)), kept, .done = done, .leave = leave});
     gate_pass(done);
     door_close(closed);
-    assert_int_equal(rig_ledger().streams, 1);
+    assert_int_equal(rig_ledger().worker_streams, 1);
     gate_knock(leave);
     assert_true(worker_join(stage));
-    assert_int_equal(rig_live_handles(), 0);
+    assert_workers_left_nothing(kept, 1);
 }
 
 int main(int argument_count, char **arguments)

@@ -35,6 +35,7 @@ static bool hand_in(worker *self)
 static kvstow_status park_in_stages(door *way, chat *talk, uint64_t tokens, stage stages[STAGES])
 {
     chat_read(talk, test_prompt(0, tokens));
+    chat_order_after_new_events(&talk->source);
     kvstow_operation *park = NULL;
     assert_ok(kvstow_park_begin(way->store, &talk->source.engine->request, &park));
     worker *workers[STAGES];
@@ -61,9 +62,10 @@ static void checkpoints_from_stage_workers_resume_and_leave_no_stream(void **sta
     stage stages[STAGES];
     for (uint64_t tokens = 50; tokens <= 400; tokens += 50) {
         assert_ok(park_in_stages(way, talk, tokens, stages));
-        assert_int_equal(rig_live_handles(), 0);
-        assert_true(worker_run((worker){.way = way, .talk = talk}));
+        assert_int_equal(rig_worker_handles(), 0);
+        assert_true(door_resumes_exactly(way, talk));
     }
+    assert_int_equal(rig_ledger().worker_streams_created, 8 * STAGES);
 }
 
 static void fail_one_stage(fake_fault fault, int device)
@@ -81,7 +83,7 @@ static void fail_one_stage(fake_fault fault, int device)
     kvstow_status expected = fatal ? KVSTOW_DEVICE_LOST : KVSTOW_DEVICE_ERROR;
     assert_status(expected, park_in_stages(way, talk, 400, stages));
     assert_int_equal(stages[device].status, expected);
-    assert_int_equal(rig_live_handles(), 0);
+    assert_int_equal(rig_worker_handles(), 0);
 
     kvstow_store_stats after = test_stats(way->store);
     assert_int_equal(after.ram_checkpoints, before.ram_checkpoints);

@@ -263,9 +263,11 @@ static void a_stream_that_is_capturing_is_not_made_to_wait(void **state)
     void *captured = gpu->create_stream(DEVICE);
     gpu->begin_capture(captured, FAKE_CAPTURE_GLOBAL);
     if (way->store) {
+        rig_hold *hold = rig_hold_stream(DEVICE, talk->source.streams[DEVICE]);
         kvstow_operation *park = start_park(way, talk);
-        assert_fails(KVSTOW_INVALID, "capturing",
-                     kvstow_operation_order_stream(park, DEVICE, captured));
+        kvstow_status status = kvstow_operation_order_stream(park, DEVICE, captured);
+        rig_release(hold);
+        assert_fails(KVSTOW_INVALID, "capturing", status);
     } else {
         assert_ok(door_queue(way, talk, KVSTOW_TO_HOST));
         assert_fails(KVSTOW_INVALID, "capturing",

@@ -92,6 +92,7 @@ typedef struct fake_fault {
 typedef struct fake_ledger {
     /* Alive now. */
     uint64_t streams, events, allocations, pinned_ranges, pinned_bytes, modules, context_references;
+    uint64_t worker_streams;   /* Of the streams: made on threads that the engine gave a device. */
     uint64_t registered_bytes; /* Of the pinned bytes. */
     uint64_t queued;           /* Copies and kernels that have not run yet. */
 
@@ -105,9 +106,13 @@ typedef struct fake_ledger {
 
     /* Since the reset. */
     uint64_t calls[FAKE_CALL_KINDS];
-    uint64_t faults_injected, streams_created, copies_2d, batches, most_pinned_bytes;
+    uint64_t faults_injected, streams_created, worker_streams_created;
+    uint64_t copies_2d, batches, most_pinned_bytes;
     uint64_t refused_copies, corrupted_copies;
     uint32_t devices_used; /* A mask. */
+    /* The last range whose unregistering gave the error of a lost device. */
+    void *stuck_memory;
+    uint64_t stuck_bytes;
 } fake_ledger;
 
 typedef struct fake_thread_state {

@@ -131,6 +131,11 @@ int sim_free(sim_memory memory, void *address)
         sim_violation("%p was freed or unregistered with a copy in flight", address);
         return sim_end(FAKE_INVALID_VALUE);
     }
+    error = sim_lost(sim_current_device());
+    if (error && memory == SIM_REGISTERED) {
+        sim.ledger.stuck_memory = address;
+        sim.ledger.stuck_bytes = range->bytes;
+    }
     sim_range_destroy(range);
-    return sim_end(sim_lost(sim_current_device()));
+    return sim_end(error);
 }

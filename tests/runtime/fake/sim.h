@@ -151,7 +151,7 @@ typedef struct sim_stream {
     struct sim_stream *next;
     void *handle;
     int device;
-    bool engine, legacy, blocking, destroyed, running;
+    bool engine, of_worker, legacy, blocking, destroyed, running;
     sim_work *first, *last;
     uint64_t queued, done, wanted, holds_released;
     bool capturing, capture_broken;

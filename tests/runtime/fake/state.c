@@ -125,8 +125,19 @@ int sim_begin(fake_call call, unsigned flags)
     return error ? error : sim_injected(call, device);
 }
 
+static bool a_lost_device_is_running(void)
+{
+    for (const sim_stream *stream = sim_streams; stream; stream = stream->next)
+        if (stream->running && sim_lost(stream->device))
+            return true;
+    return false;
+}
+
 int sim_end(int error)
 {
+    /* A device that reports a fatal error has stopped. */
+    while (is_fatal(error) && a_lost_device_is_running())
+        host_wait(HOST_PROGRESS, 0);
     host_unlock();
     return error;
 }

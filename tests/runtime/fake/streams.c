@@ -121,6 +121,9 @@ int sim_stream_create(void **handle, unsigned flags)
     sim.ledger.blocking_streams += stream->blocking;
     sim.ledger.streams++;
     sim.ledger.streams_created++;
+    stream->of_worker = host_thread()->engine;
+    sim.ledger.worker_streams += stream->of_worker;
+    sim.ledger.worker_streams_created += stream->of_worker;
     sim.ledger.devices_used |= 1u << stream->device;
     *handle = stream->handle;
     return sim_end(0);
@@ -144,6 +147,7 @@ int sim_stream_destroy(void *handle)
         busy |= work->kind != SIM_WAIT;
     sim.ledger.undrained_streams += busy && !error;
     sim.ledger.streams--;
+    sim.ledger.worker_streams -= stream->of_worker;
     sim_stream_retire(stream);
     return sim_end(error);
 }

@@ -20,9 +20,11 @@ static void use_site(chat_side *side, int site)
 {
     kvstow_placement *placement = &side->engine->placement;
     side->buffers[site] = allocate_at(site, side->engine->memory_bytes);
-    if (site < SITE_HEAP)
+    if (site < SITE_HEAP) {
+        side->streams[site] = gpu->create_stream(site);
         side->orders[placement->order_count++] = (kvstow_order){
-            sizeof(kvstow_order), (uint32_t)site, KVSTOW_AFTER_STREAM, gpu->create_stream(site)};
+            sizeof(kvstow_order), (uint32_t)site, KVSTOW_AFTER_STREAM, side->streams[site]};
+    }
     placement->orders = side->orders;
 }
 
@@ -82,6 +84,15 @@ void chat_poison(chat_side *side)
     spread(side);
 }
 
+void chat_order_after_new_events(chat_side *side)
+{
+    for (size_t i = 0; i < side->engine->placement.order_count; i++) {
+        kvstow_order *order = &side->orders[i];
+        order->after = KVSTOW_AFTER_EVENT;
+        order->handle = gpu->record((int)order->device, side->streams[order->device]);
+    }
+}
+
 void chat_read(chat *talk, const kvstow_prompt *prompt)
 {
     talk->prompt = prompt;
@@ -114,6 +125,7 @@ chat *chat_make(chat_spec spec)
              test_engine_make(talk->layout, capacity, spec.destination_arrangement, ~spec.seed),
              spec.destination_sites ? spec.destination_sites : sites);
     talk->pinned = spec.pinned;
+    talk->after_events = spec.after_events;
     talk->packed_bytes = largest_state_bytes(&talk->source.engine->spec, prompt->token_count);
     talk->packed = allocate_at(spec.pinned ? SITE_PINNED : SITE_HEAP, talk->packed_bytes);
     chat_read(talk, prompt);

@@ -22,6 +22,7 @@ typedef struct chat_side {
     test_engine *engine;
     unsigned char *buffers[SITES];
     kvstow_order orders[FAKE_MOST_DEVICES];
+    void *streams[FAKE_MOST_DEVICES]; /* By device. */
 } chat_side;
 
 typedef struct chat_spec {
@@ -34,6 +35,9 @@ typedef struct chat_spec {
     unsigned destination_sites;  /* Default: the same. */
     test_arrangement arrangement, destination_arrangement;
     bool pinned; /* A copier parks into pinned memory, and not into the heap. */
+    /* Each call is ordered after a new event. A store copies on threads of its own, and this is
+     * what makes it give its caller a lane too. */
+    bool after_events;
 } chat_spec;
 
 typedef struct chat {
@@ -43,7 +47,7 @@ typedef struct chat {
     /* Where a copier parks it. */
     unsigned char *packed;
     uint64_t packed_bytes;
-    bool pinned;
+    bool pinned, after_events;
 } chat;
 
 /* Owned by the test. The source is filled. */
@@ -53,6 +57,7 @@ chat *chat_make(chat_spec spec);
 void chat_read(chat *talk, const kvstow_prompt *prompt);
 
 void chat_poison(chat_side *side);
+void chat_order_after_new_events(chat_side *side);
 
 /* These look at the destination as it is now, without waiting for any stream. */
 bool chat_is_exact(chat *talk);

@@ -80,6 +80,8 @@ kvstow_status door_queue(door *way, chat *talk, kvstow_direction direction)
 
 kvstow_status door_park(door *way, chat *talk)
 {
+    if (talk->after_events)
+        chat_order_after_new_events(&talk->source);
     const test_engine *engine = talk->source.engine;
     return way->store ? kvstow_park(way->store, &engine->request, &engine->placement, NULL)
                       : copy_with(kvstow_copy, way, talk, KVSTOW_TO_HOST);
@@ -87,6 +89,8 @@ kvstow_status door_park(door *way, chat *talk)
 
 kvstow_status door_resume(door *way, chat *talk, kvstow_result *result)
 {
+    if (talk->after_events)
+        chat_order_after_new_events(&talk->destination);
     if (!way->store)
         return copy_with(kvstow_copy, way, talk, KVSTOW_TO_DEVICE);
     kvstow_hit *hit = NULL;

@@ -8,6 +8,7 @@ const fake_gpu *gpu;
 bool through_store;
 
 static bool pageable_copies_allowed;
+static void *unmapped;
 
 /* On Windows a thread's first lane leaves an exit hook, which no test should count as its leak. */
 static void hook_this_thread(void)
@@ -37,6 +38,12 @@ uint64_t rig_live_handles(void)
 {
     fake_ledger ledger = rig_ledger();
     return ledger.streams + ledger.events;
+}
+
+uint64_t rig_worker_handles(void)
+{
+    fake_ledger ledger = rig_ledger();
+    return ledger.worker_streams + ledger.events;
 }
 
 bool rig_is_hip(void)
@@ -89,11 +96,23 @@ static void reset(const fake_settings *settings)
 {
     gpu->reset(settings ? settings : &(fake_settings){.on_demand = true});
     pageable_copies_allowed = false;
+    unmapped = NULL;
+}
+
+/* A store leaves its arena mapped if a lost device cannot unregister it. Those of the tests that
+ * lose a device are a single registration. */
+static void release_everything(void)
+{
+    test_release_to(0);
+    fake_ledger ledger = rig_ledger();
+    if (ledger.stuck_memory && ledger.stuck_memory != unmapped)
+        kvs_system.unmap(ledger.stuck_memory, ledger.stuck_bytes);
+    unmapped = ledger.stuck_memory;
 }
 
 void rig_restart(const fake_settings *settings)
 {
-    test_release_to(0);
+    release_everything();
     assert_true(ledger_is_clean());
     reset(settings);
 }
@@ -126,6 +145,7 @@ int rig_setup_for_store(void **state)
 int rig_teardown(void **state)
 {
     gpu->inject(NULL);
+    release_everything();
     int result = test_teardown(state);
     return ledger_is_clean() ? result : -1;
 }

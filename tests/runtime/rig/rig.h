@@ -44,6 +44,10 @@ void rig_allow_pageable_copies(void);
 
 fake_ledger rig_ledger(void);
 uint64_t rig_live_handles(void);
+
+/* The same without the streams of a store's own threads, which live until it is closed. */
+uint64_t rig_worker_handles(void);
+
 bool rig_is_hip(void);
 
 /* HIP has no pack kernel, and CUDA has none in a build without the toolkit. */
