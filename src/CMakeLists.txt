@@ -30,7 +30,8 @@ if(KVSTOW_HAS_XXH_DISPATCH)
   target_compile_definitions(kvstow_objects PRIVATE KVS_XXH_DISPATCH)
 endif()
 
-file(GLOB rooms CONFIGURE_DEPENDS backend/CMakeLists.txt tier/disk/CMakeLists.txt)
+file(GLOB rooms CONFIGURE_DEPENDS
+  backend/CMakeLists.txt tier/disk/CMakeLists.txt store/file/CMakeLists.txt)
 foreach(room ${rooms})
   cmake_path(GET room PARENT_PATH room)
   add_subdirectory(${room})

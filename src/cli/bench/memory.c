@@ -17,15 +17,18 @@ static uint64_t peak_bytes(uint64_t so_far)
 static bool overfill(kvs_chats *chats, kvstow_store *store, uint64_t budget, uint64_t *peak)
 {
     uint64_t random = 4;
-    for (uint64_t number = 0, parked = 0; parked < 10 * budget; number++) {
-        kvs_chats_select(chats, number);
+    kvs_chats_select(chats, 0);
+    for (uint64_t number = 1, parked = 0; parked < 10 * budget; number++) {
+        chats->token_ids[0] = (uint32_t)number;
         chats->prompt.token_count = 1 + kvs_next_random(&random) % CHAT_TOKENS;
         if (!kvs_chats_park(chats, store))
             return false;
         parked += chats->prompt.token_count * chats->row_bytes;
         *peak = peak_bytes(*peak);
     }
-    return true;
+    /* The one that is checked has rows of its own. */
+    kvs_chats_select(chats, 0);
+    return kvs_chats_park(chats, store);
 }
 
 bool kvs_case_memory(kvs_bench *bench, const kvs_case *self, kvs_geometry *geometry)

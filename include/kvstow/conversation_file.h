@@ -1,0 +1,48 @@
+/* Conversation files: one conversation's state in one portable file, as docs/format.md specifies.
+ *
+ * A file holds the layout, the tokens, digests of the salt and the media, and the state. It depends
+ * on no store: any store can import it, whatever its tiers and its secret. State passes through a
+ * buffer of 16 MiB, or of one region's share of a chunk or checkpoint if that is more.
+ *
+ * Checksums catch damage, not forgery: an engine will trust whatever state a file holds.
+ * These calls are absent from a build without the disk tier.
+ */
+#ifndef KVSTOW_CONVERSATION_FILE_H
+#define KVSTOW_CONVERSATION_FILE_H
+
+#include <kvstow/folder.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct kvstow_file_options {
+    size_t size;
+    kvstow_progress_fn progress;
+    void *context;
+} kvstow_file_options;
+
+typedef struct kvstow_file_summary {
+    size_t size;
+    uint64_t tokens;
+    uint64_t file_bytes;
+} kvstow_file_summary;
+
+/* Writes the state at the hit's end, without earlier checkpoints, to a file of mode 0600. The file
+ * is durable when the call returns. It replaces `path` at once; after a failure `path` is as it
+ * was, unless the message says otherwise. `options` and `summary` may be NULL. */
+KVSTOW_API kvstow_status kvstow_export(kvstow_hit *hit, const char *path,
+                                       const kvstow_file_options *options,
+                                       kvstow_file_summary *summary);
+
+/* Verifies the whole file and parks its conversation, at once or not at all; flush to make it
+ * durable. KVSTOW_DAMAGED for a file that is truncated, altered or no conversation file, and
+ * KVSTOW_UNSUPPORTED for a newer format. `options` and `summary` may be NULL. */
+KVSTOW_API kvstow_status kvstow_import(kvstow_store *store, const char *path,
+                                       const kvstow_file_options *options,
+                                       kvstow_file_summary *summary);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,147 @@
+/* Writes a hit to a conversation file, by resuming it into a window. */
+#include "os/memory.h"
+#include "store/file/call.h"
+#include "store/file/replacement.h"
+#include "store/file/subject.h"
+#include "store/file/window.h"
+
+typedef struct writer {
+    kvs_file_call call;
+    kvstow_hit *hit;
+    kvs_subject subject;
+    kvs_path path;
+    kvs_head layout_head;
+    kvs_window window;
+    uint64_t next_offset;
+    kvs_replacement output;
+} writer;
+
+/* Plans the heads of the window's chunk, and gives them their places in the file. */
+static kvstow_status plan_chunk(writer *self)
+{
+    kvs_window *window = &self->window;
+    for (size_t i = 0; i < window->object_count; i++) {
+        kvs_window_object *object = &window->objects[i];
+        bool segment = i == KVS_WINDOW_SEGMENT;
+        if (segment)
+            kvs_segment_bytes(window->layout, window->start, window->end, object->region_bytes);
+        else
+            kvs_checkpoint_bytes(window->layout, window->end, self->subject.region_bytes,
+                                 object->region_bytes);
+        kvstow_status status = kvs_head_plan(
+            &object->head, segment ? KVS_HEAD_SEGMENT : KVS_HEAD_CHECKPOINT, &self->path,
+            segment ? window->start : window->end, window->end, object->region_bytes);
+        if (status)
+            return status;
+        object->file_offset = self->next_offset;
+        self->next_offset += object->head.object_bytes;
+    }
+    return KVSTOW_OK;
+}
+
+static void rewind_window(writer *self)
+{
+    self->window.end = 0;
+    self->next_offset = KVS_FILE_HEADER_BYTES + self->layout_head.object_bytes;
+}
+
+static kvstow_status plan_file(writer *self)
+{
+    const kvstow_layout *layout = self->subject.layout;
+    uint64_t tokens = self->subject.tokens;
+    kvstow_status status = kvs_path_init(&self->path, layout, self->subject.prompt, NULL);
+    if (!status)
+        status = kvs_head_plan_layout(&self->layout_head, layout, NULL);
+    if (!status)
+        status = kvs_window_init(&self->window, layout, tokens);
+    rewind_window(self);
+    while (!status && kvs_window_next_chunk(&self->window))
+        status = plan_chunk(self);
+    if (!status)
+        self->call.header =
+            (kvs_file_header){self->next_offset, tokens, kvs_path_key(&self->path, tokens)};
+    return status;
+}
+
+/* The padding after the payload is there already, and counts as done with the head. */
+static kvstow_status write_head(writer *self, const kvs_head *head, uint64_t offset)
+{
+    unsigned char *bytes = kvs_allocate(head->head_bytes, 1);
+    if (!bytes)
+        return KVSTOW_NO_MEMORY;
+    kvs_head_encode(head, bytes);
+    kvstow_status status = kvs_replacement_write(&self->output, offset, bytes, head->head_bytes);
+    kvs_free(bytes);
+    return status ? status
+                  : kvs_file_call_advance(&self->call, head->object_bytes - head->payload_bytes);
+}
+
+static kvstow_status write_extents(writer *self, kvs_window_object *object)
+{
+    kvs_head_sum(&object->head, object->payload_offset, object->extents, object->extent_count);
+    uint64_t start = object->file_offset + object->head.head_bytes + object->payload_offset;
+    uint64_t written = 0;
+    for (size_t i = 0; i < object->extent_count; written += object->extents[i++].bytes) {
+        kvstow_status status = kvs_replacement_write(
+            &self->output, start + written, object->extents[i].memory, object->extents[i].bytes);
+        if (status)
+            return status;
+    }
+    return kvs_file_call_advance(&self->call, written);
+}
+
+static kvstow_status write_chunk(writer *self)
+{
+    kvs_window *window = &self->window;
+    kvstow_status status = plan_chunk(self);
+    while (!status && kvs_window_has_regions(window)) {
+        status = kvs_window_next_regions(window);
+        if (!status && window->placement.place_count)
+            status = kvstow_resume(self->hit, &window->placement, NULL);
+        for (size_t i = 0; !status && i < window->object_count; i++)
+            status = write_extents(self, &window->objects[i]);
+    }
+    for (size_t i = 0; !status && i < window->object_count; i++)
+        status = write_head(self, &window->objects[i].head, window->objects[i].file_offset);
+    return status;
+}
+
+static kvstow_status write_file(writer *self)
+{
+    unsigned char header[KVS_FILE_HEADER_BYTES];
+    kvs_file_header_encode(&self->call.header, header);
+    kvstow_status status =
+        kvs_replacement_begin(&self->output, self->call.path, self->call.header.file_bytes);
+    if (!status)
+        status = kvs_replacement_write(&self->output, 0, header, sizeof header);
+    if (!status)
+        status = kvs_file_call_advance(&self->call, sizeof header);
+    if (!status)
+        status = write_head(self, &self->layout_head, sizeof header);
+    rewind_window(self);
+    while (!status && kvs_window_next_chunk(&self->window))
+        status = write_chunk(self);
+    return status ? status : kvs_replacement_commit(&self->output);
+}
+
+kvstow_status kvstow_export(kvstow_hit *hit, const char *path, const kvstow_file_options *options,
+                            kvstow_file_summary *summary)
+{
+    if (!hit)
+        return KVS_FAIL(KVSTOW_INVALID, "the hit to export is NULL");
+    writer self = {.hit = hit};
+    kvstow_status status = kvs_file_call_begin(&self.call, "export to", path, options, summary);
+    if (status)
+        return status;
+    status = kvs_subject_read(&self.subject, hit);
+    if (!status)
+        status = plan_file(&self);
+    kvs_failure failure = {0};
+    kvs_failure_keep(&failure, status ? status : write_file(&self));
+    kvs_replacement_end(&self.output);
+    kvs_window_free(&self.window);
+    kvs_head_free(&self.layout_head);
+    kvs_path_free(&self.path);
+    kvs_subject_free(&self.subject);
+    return kvs_file_call_end(&self.call, &failure, summary);
+}

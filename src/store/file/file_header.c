@@ -1,0 +1,68 @@
+/* A conversation file's header as bytes. */
+#include "store/file/file_header.h"
+
+#include "index/layout.h"
+#include "os/report.h"
+#include "tier/checksum.h"
+#include "tier/object.h"
+
+#define MAGIC "KVSTOWCF"
+
+typedef struct stored_header {
+    char magic[8];
+    uint32_t version, reserved;
+    uint64_t required_features, optional_features;
+    uint64_t file_bytes, tokens;
+    kvs_digest key;
+} stored_header;
+
+_Static_assert(sizeof(stored_header) == 80, "it is stored as it lies in memory");
+
+/* The checksum comes last, so that it will cover the fields of later versions too. */
+#define CHECKSUM_OFFSET (KVS_FILE_HEADER_BYTES - sizeof(uint64_t))
+
+void kvs_file_header_encode(const kvs_file_header *header,
+                            unsigned char bytes[KVS_FILE_HEADER_BYTES])
+{
+    stored_header stored = {.version = KVS_FORMAT_VERSION,
+                            .file_bytes = header->file_bytes,
+                            .tokens = header->tokens,
+                            .key = header->key};
+    memcpy(stored.magic, MAGIC, sizeof stored.magic);
+    memset(bytes, 0, KVS_FILE_HEADER_BYTES);
+    memcpy(bytes, &stored, sizeof stored);
+    uint64_t checksum = kvs_checksum(0, bytes, CHECKSUM_OFFSET);
+    memcpy(bytes + CHECKSUM_OFFSET, &checksum, sizeof checksum);
+}
+
+kvstow_status kvs_file_header_decode(kvs_file_header *header,
+                                     const unsigned char bytes[KVS_FILE_HEADER_BYTES],
+                                     uint64_t file_bytes)
+{
+    stored_header stored;
+    uint64_t checksum;
+    memcpy(&stored, bytes, sizeof stored);
+    memcpy(&checksum, bytes + CHECKSUM_OFFSET, sizeof checksum);
+    if (memcmp(stored.magic, MAGIC, sizeof stored.magic) != 0)
+        return KVS_FAIL(KVSTOW_DAMAGED, "it is not a kvstow conversation file");
+    if (file_bytes < KVS_FILE_HEADER_BYTES)
+        return KVS_FAIL(KVSTOW_DAMAGED, "it is truncated inside its header");
+    if (checksum != kvs_checksum(0, bytes, CHECKSUM_OFFSET))
+        return KVS_FAIL(KVSTOW_DAMAGED, "its header does not match its checksum");
+    if (stored.version != KVS_FORMAT_VERSION || stored.required_features)
+        return KVS_FAIL(KVSTOW_UNSUPPORTED,
+                        "it has format version %" PRIu32 " with required features 0x%" PRIx64
+                        ", and this kvstow reads version %d without any; use a newer kvstow",
+                        stored.version, stored.required_features, KVS_FORMAT_VERSION);
+    if (file_bytes != stored.file_bytes)
+        return KVS_FAIL(KVSTOW_DAMAGED, "it %s: it has %" PRIu64 " bytes instead of %" PRIu64,
+                        file_bytes < stored.file_bytes ? "is truncated" : "goes on past its end",
+                        file_bytes, stored.file_bytes);
+    if (!stored.tokens || stored.tokens > KVS_MOST_TOKENS ||
+        stored.tokens > file_bytes / sizeof(uint32_t))
+        return KVS_FAIL(KVSTOW_DAMAGED,
+                        "its header claims %" PRIu64 " tokens, which it cannot hold",
+                        stored.tokens);
+    *header = (kvs_file_header){stored.file_bytes, stored.tokens, stored.key};
+    return KVSTOW_OK;
+}

@@ -1,0 +1,27 @@
+/* The header of a conversation file. The objects follow it: the layout, a segment for each chunk,
+ * and a checkpoint if the layout needs one at the end. Their keys are made without a secret. */
+#ifndef KVS_STORE_FILE_HEADER_H
+#define KVS_STORE_FILE_HEADER_H
+
+#include "index/digest.h"
+
+#include <kvstow/status.h>
+
+#define KVS_FILE_HEADER_BYTES 4096
+
+typedef struct kvs_file_header {
+    uint64_t file_bytes;
+    uint64_t tokens;
+    kvs_digest key; /* Of all the tokens. */
+} kvs_file_header;
+
+void kvs_file_header_encode(const kvs_file_header *header,
+                            unsigned char bytes[KVS_FILE_HEADER_BYTES]);
+
+/* `bytes` is the start of a file of `file_bytes`, filled up with zeros. A header that passes claims
+ * no more tokens than the file can hold. */
+kvstow_status kvs_file_header_decode(kvs_file_header *header,
+                                     const unsigned char bytes[KVS_FILE_HEADER_BYTES],
+                                     uint64_t file_bytes);
+
+#endif

@@ -1,0 +1,95 @@
+/* Parks a conversation file in parts, each verified before it is handed in. The last part publishes
+ * the park, so every check, and the last chance to cancel, comes before it. */
+#include "store/file/call.h"
+#include "store/file/survey.h"
+#include "store/store.h"
+
+typedef struct reader {
+    kvs_file_call call;
+    kvs_survey survey;
+    kvstow_operation *park;
+    uint64_t stored_tokens;
+} reader;
+
+static kvstow_status read_extents(reader *self, const kvs_window_object *object)
+{
+    uint64_t start = object->file_offset + object->head.head_bytes + object->payload_offset;
+    uint64_t read = 0;
+    for (size_t i = 0; i < object->extent_count; read += object->extents[i++].bytes) {
+        kvstow_status status = kvs_survey_read(&self->survey, start + read,
+                                               object->extents[i].memory, object->extents[i].bytes);
+        if (status)
+            return status;
+    }
+    if (kvs_head_verify(&object->head, object->payload_offset, object->extents,
+                        object->extent_count) != KVSTOW_OK)
+        return KVS_FAIL(KVSTOW_DAMAGED, "it is damaged in the object at byte %" PRIu64 ": %s",
+                        object->file_offset, kvstow_message());
+    return kvs_file_call_advance(&self->call, read);
+}
+
+static bool is_needed(const reader *self)
+{
+    const kvs_window *window = &self->survey.window;
+    return window->placement.place_count &&
+           (window->end > self->stored_tokens || window->end == window->tokens);
+}
+
+static kvstow_status read_chunk(reader *self)
+{
+    kvs_window *window = &self->survey.window;
+    kvstow_status status = kvs_survey_read_chunk(&self->survey);
+    for (size_t i = 0; !status && i < window->object_count; i++) {
+        const kvs_head *head = &window->objects[i].head;
+        status = kvs_file_call_advance(&self->call, head->object_bytes - head->payload_bytes);
+    }
+    while (!status && kvs_window_has_regions(window)) {
+        status = kvs_window_next_regions(window);
+        for (size_t i = 0; !status && i < window->object_count; i++)
+            status = read_extents(self, &window->objects[i]);
+        if (!status && is_needed(self))
+            status = kvstow_park_part(self->park, &window->placement);
+    }
+    return status;
+}
+
+static kvstow_status park_file(reader *self, kvstow_store *store)
+{
+    kvs_survey *survey = &self->survey;
+    self->call.header = survey->header;
+    kvstow_status status = kvs_file_call_advance(&self->call, survey->next_offset);
+    if (!status)
+        status = kvs_store_enter(store);
+    if (status)
+        return status;
+    status = kvs_store_park_begin(store, survey->window.layout, survey->prompt,
+                                  survey->window.objects[KVS_WINDOW_CHECKPOINT].region_bytes,
+                                  &self->park);
+    kvs_store_leave(store);
+    if (status)
+        return status;
+    kvstow_result result = {.size = sizeof result};
+    kvstow_operation_wait(self->park, KVSTOW_STAGE_DONE, 0, &result);
+    self->stored_tokens = result.stored_tokens;
+    while (!status && kvs_window_next_chunk(&survey->window))
+        status = read_chunk(self);
+    return status ? status
+                  : kvstow_operation_wait(self->park, KVSTOW_STAGE_DONE, KVSTOW_FOREVER, NULL);
+}
+
+kvstow_status kvstow_import(kvstow_store *store, const char *path,
+                            const kvstow_file_options *options, kvstow_file_summary *summary)
+{
+    if (!store)
+        return KVS_FAIL(KVSTOW_INVALID, "the store to import into is NULL");
+    reader self = {0};
+    kvstow_status status = kvs_file_call_begin(&self.call, "import", path, options, summary);
+    if (status)
+        return status;
+    status = kvs_survey_open(&self.survey, path);
+    kvs_failure failure = {0};
+    kvs_failure_keep(&failure, status ? status : park_file(&self, store));
+    kvstow_operation_release(self.park);
+    kvs_survey_close(&self.survey);
+    return kvs_file_call_end(&self.call, &failure, summary);
+}

@@ -1,0 +1,176 @@
+/* Checks a conversation file's structure, and gathers its layout and prompt. */
+#include "store/file/survey.h"
+
+#include "os/memory.h"
+#include "tier/checksum.h"
+
+kvstow_status kvs_survey_read(const kvs_survey *survey, uint64_t offset, void *memory,
+                              uint64_t bytes)
+{
+    int error = bytes ? kvs_file_read(survey->file, offset, memory, bytes) : 0;
+    if (error == ENODATA)
+        return KVS_FAIL(KVSTOW_DAMAGED, "it is truncated");
+    return error ? kvs_file_failure(error, "read", survey->name) : KVSTOW_OK;
+}
+
+static kvstow_status read_header(kvs_survey *survey)
+{
+    kvs_file_facts facts;
+    /* Opening a pipe would wait for its writer. */
+    int error = kvs_files.look_up(survey->name, &facts);
+    if (!error && !facts.is_regular)
+        return KVS_FAIL(KVSTOW_INVALID, "it is %s",
+                        facts.is_folder ? "a folder" : "not a regular file; save it to one first");
+    if (!error)
+        error = kvs_files.open(survey->name, KVS_FILE_READ, &survey->file);
+    if (!error)
+        error = kvs_files.describe(survey->file, &facts);
+    if (error)
+        return kvs_file_failure(error, "read", survey->name);
+    unsigned char bytes[KVS_FILE_HEADER_BYTES] = {0};
+    survey->next_offset = sizeof bytes;
+    kvstow_status status = kvs_survey_read(survey, 0, bytes, kvs_min(sizeof bytes, facts.bytes));
+    return status ? status : kvs_file_header_decode(&survey->header, bytes, facts.bytes);
+}
+
+static kvstow_status check_padding(const kvs_survey *survey, const kvs_head *head)
+{
+    unsigned char padding[KVS_GRANULE_BYTES];
+    uint64_t used = head->head_bytes + head->payload_bytes, bytes = head->object_bytes - used;
+    kvstow_status status = kvs_survey_read(survey, survey->next_offset + used, padding, bytes);
+    if (!status && !kvs_all_zero(padding, bytes))
+        return KVS_FAIL(KVSTOW_DAMAGED, "an object's padding is not zero");
+    return status;
+}
+
+/* Reads the next object's head, which must be of this kind and these tokens, and steps over it. */
+static kvstow_status read_head(kvs_survey *survey, kvs_head *head, kvs_head_kind kind,
+                               uint64_t start, uint64_t end)
+{
+    unsigned char top[KVS_HEADER_BYTES];
+    uint64_t offset = survey->next_offset, left = survey->header.file_bytes - offset,
+             head_bytes = 0;
+    kvstow_status status = kvs_survey_read(survey, offset, top, kvs_min(sizeof top, left));
+    if (!status)
+        status = kvs_head_measure(top, left, &head_bytes);
+    if (status)
+        return status;
+    unsigned char *bytes = kvs_allocate(head_bytes, 1);
+    if (!bytes)
+        return KVSTOW_NO_MEMORY;
+    memcpy(bytes, top, sizeof top);
+    status =
+        kvs_survey_read(survey, offset + sizeof top, bytes + sizeof top, head_bytes - sizeof top);
+    if (!status)
+        status = kvs_head_decode(head, bytes, head_bytes);
+    kvs_free(bytes);
+    if (status)
+        return status;
+    if (head->kind != kind || head->start != start || head->end != end ||
+        !kvs_head_has_true_key(head, NULL))
+        return KVS_FAIL(KVSTOW_DAMAGED, "the object at byte %" PRIu64 " does not belong there",
+                        offset);
+    status = check_padding(survey, head);
+    survey->next_offset += head->object_bytes;
+    return status;
+}
+
+/* Until there is a path, only the shapes can be checked. */
+kvstow_status kvs_survey_read_chunk(kvs_survey *survey)
+{
+    kvs_window *window = &survey->window;
+    kvstow_status status = KVSTOW_OK;
+    for (size_t i = 0; !status && i < window->object_count; i++) {
+        kvs_window_object *object = &window->objects[i];
+        bool segment = i == KVS_WINDOW_SEGMENT;
+        object->file_offset = survey->next_offset;
+        status = read_head(survey, &object->head, segment ? KVS_HEAD_SEGMENT : KVS_HEAD_CHECKPOINT,
+                           segment ? window->start : window->end, window->end);
+        if (!status && survey->path.chain)
+            status =
+                kvs_head_check_fit(&object->head, &survey->path, window->end, object->region_bytes);
+        else if (!status)
+            status = kvs_head_check_shape(&object->head, window->layout, object->region_bytes);
+    }
+    return status;
+}
+
+static void rewind_window(kvs_survey *survey)
+{
+    survey->window.end = 0;
+    survey->next_offset = KVS_FILE_HEADER_BYTES + survey->layout_head.object_bytes;
+}
+
+/* So that the prompt is allocated only once the file has shown that it holds one. */
+static kvstow_status count_media(kvs_survey *survey, size_t *count)
+{
+    kvstow_status status = KVSTOW_OK;
+    while (!status && kvs_window_next_chunk(&survey->window)) {
+        status = kvs_survey_read_chunk(survey);
+        if (!status)
+            *count += survey->window.objects[KVS_WINDOW_SEGMENT].head.stretch->medium_count;
+    }
+    if (!status && survey->next_offset != survey->header.file_bytes)
+        return KVS_FAIL(KVSTOW_DAMAGED, "it goes on after its last object");
+    rewind_window(survey);
+    return status;
+}
+
+static kvstow_status gather_prompt(kvs_survey *survey, size_t medium_count)
+{
+    kvs_prompt *prompt = survey->prompt = kvs_prompt_allocate(survey->header.tokens, medium_count);
+    if (!prompt)
+        return KVSTOW_NO_MEMORY;
+    for (size_t media = 0; kvs_window_next_chunk(&survey->window);) {
+        kvstow_status status = kvs_survey_read_chunk(survey);
+        if (status)
+            return status;
+        const kvs_prompt *stretch = survey->window.objects[KVS_WINDOW_SEGMENT].head.stretch;
+        if (stretch->medium_count > medium_count - media)
+            return KVS_FAIL(KVSTOW_DAMAGED, "it changed while it was read");
+        prompt->salt = stretch->salt;
+        memcpy(prompt->tokens + survey->window.start, stretch->tokens,
+               stretch->token_count * sizeof *stretch->tokens);
+        memcpy(prompt->media + media, stretch->media, stretch->medium_count * sizeof(kvs_medium));
+        media += stretch->medium_count;
+        prompt->medium_count = media;
+    }
+    rewind_window(survey);
+    return KVSTOW_OK;
+}
+
+kvstow_status kvs_survey_open(kvs_survey *survey, const char *name)
+{
+    *survey = (kvs_survey){.name = name, .file = KVS_NO_FILE};
+    size_t medium_count = 0;
+    kvstow_status status = read_header(survey);
+    if (!status)
+        status = read_head(survey, &survey->layout_head, KVS_HEAD_LAYOUT, 0, 0);
+    const kvstow_layout *layout = survey->layout_head.described;
+    if (!status)
+        status = kvs_window_init(&survey->window, layout, survey->header.tokens);
+    if (!status)
+        status = count_media(survey, &medium_count);
+    if (!status)
+        status = gather_prompt(survey, medium_count);
+    if (!status)
+        status = kvs_path_init(&survey->path, layout, survey->prompt, NULL);
+    if (status)
+        return status;
+    kvs_digest key = kvs_path_key(&survey->path, survey->header.tokens);
+    if (!kvs_digest_equal(&key, &survey->header.key))
+        return KVS_FAIL(KVSTOW_DAMAGED, "its objects are not those of one conversation");
+    return KVSTOW_OK;
+}
+
+void kvs_survey_close(kvs_survey *survey)
+{
+    if (survey->file != KVS_NO_FILE) {
+        kvs_file_drop_cache(survey->file);
+        kvs_files.close(survey->file);
+    }
+    kvs_window_free(&survey->window);
+    kvs_path_free(&survey->path);
+    kvs_prompt_release(survey->prompt);
+    kvs_head_free(&survey->layout_head);
+}

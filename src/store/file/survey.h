@@ -1,0 +1,31 @@
+/* Reads all of a conversation file but its payloads. A park must know its whole prompt before the
+ * first part, so an import surveys the file first. */
+#ifndef KVS_STORE_FILE_SURVEY_H
+#define KVS_STORE_FILE_SURVEY_H
+
+#include "os/file.h"
+#include "store/file/file_header.h"
+#include "store/file/window.h"
+
+typedef struct kvs_survey {
+    const char *name;
+    kvs_file file;
+    kvs_file_header header;
+    kvs_head layout_head;
+    kvs_prompt *prompt;
+    kvs_path path;
+    kvs_window window; /* Its checkpoint has the running regions' sizes. */
+    uint64_t next_offset;
+} kvs_survey;
+
+/* Close it after a failure too. After a success the window is before its first chunk again. */
+kvstow_status kvs_survey_open(kvs_survey *survey, const char *name);
+void kvs_survey_close(kvs_survey *survey);
+
+/* Reads the heads of the window's chunk again, and checks them against the surveyed prompt. */
+kvstow_status kvs_survey_read_chunk(kvs_survey *survey);
+
+kvstow_status kvs_survey_read(const kvs_survey *survey, uint64_t offset, void *memory,
+                              uint64_t bytes);
+
+#endif
