@@ -111,13 +111,17 @@ static bool fit_memory(kvs_bench *bench, const kvs_plan *plan, uint64_t device_b
 static bool find_backend(const kvs_plan *plan, const kvstow_backend **backend)
 {
     kvstow_status status = KVSTOW_UNAVAILABLE;
+    uint32_t count = 0;
     if (plan->backend)
-        status = kvstow_backend_find(plan->backend, backend, NULL);
+        status = kvstow_backend_find(plan->backend, backend, &count);
     for (size_t i = 0; !plan->backend && status != KVSTOW_OK && kvstow_backend_name(i); i++)
-        status = kvstow_backend_find(kvstow_backend_name(i), backend, NULL);
+        status = kvstow_backend_find(kvstow_backend_name(i), backend, &count);
     if (status != KVSTOW_OK)
         kvs_say("%s", kvstow_message());
-    return status == KVSTOW_OK;
+    else if (plan->device >= count)
+        kvs_say("%s has no device %" PRIu32 "; 'kvstow doctor' lists them", (*backend)->name,
+                plan->device);
+    return status == KVSTOW_OK && plan->device < count;
 }
 
 static bool open_device(kvs_bench *bench, const kvs_plan *plan)

@@ -1,0 +1,56 @@
+/* kvstow export: writes one conversation to a file. */
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "cli/session.h"
+
+#include <kvstow/conversation_file.h>
+
+#include <string.h>
+
+static int export_to(kvstow_store *store, const char *id, const char *path)
+{
+    kvstow_file_options options = {sizeof options, .progress = kvs_progress_update};
+    kvstow_file_summary summary = {.size = sizeof summary};
+    kvstow_hit *hit = NULL;
+    kvs_progress_begin("export");
+    kvstow_status status = kvstow_folder_find(store, id, &hit, NULL);
+    if (status == KVSTOW_OK)
+        status = kvstow_export(hit, path, &options, &summary);
+    kvs_progress_clear();
+    int code = kvs_exit_code(status);
+    kvstow_hit_release(hit);
+    if (code == KVS_EXIT_OK)
+        kvs_print_line("Exported %s (%s) to %s", kvs_format_count(summary.tokens, "token").text,
+                       kvs_format_bytes(summary.file_bytes).text, path);
+    return code;
+}
+
+static int run(int argc, char **argv)
+{
+    kvs_session session = KVS_NEW_SESSION;
+    const kvs_option options[] = {KVS_SESSION_OPTIONS(session), {0}};
+    kvs_operands operands;
+    int code;
+    if (!kvs_parse_options(&kvs_command_export, options, argc, argv, &operands, &code))
+        return code;
+    if (strcmp(operands.words[1], "-") == 0)
+        return kvs_usage_error(&kvs_command_export, "export writes a file, not standard output");
+    code = kvs_session_open(&session, KVS_ABSENT_FAILS);
+    if (session.store)
+        code = export_to(session.store, operands.words[0], operands.words[1]);
+    return kvs_session_close(&session, code);
+}
+
+const kvs_command kvs_command_export = {
+    .name = "export",
+    .summary = "write one conversation to a portable file",
+    .operands = "ID FILE",
+    .description =
+        "Writes a conversation's latest state to FILE, which is replaced at once or not at\n"
+        "all. The file holds the conversation's tokens: it is as private as the chat.",
+    .example = "kvstow export 3fa9c2d1 review.kvstow",
+    .least_operands = 2,
+    .most_operands = 2,
+    .run = run,
+};

@@ -1,0 +1,51 @@
+/* kvstow gc: removes debris, and evicts down to the quota. */
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "cli/session.h"
+#include "cli/upkeep.h"
+
+#include <stdio.h>
+
+static int collect(kvstow_store *store, bool json)
+{
+    kvstow_upkeep_options options = {sizeof options, .progress = kvs_progress_update};
+    kvstow_upkeep_report report = {.size = sizeof report};
+    kvs_progress_begin("gc");
+    kvstow_status status = store ? kvstow_folder_gc(store, &options, &report) : KVSTOW_OK;
+    kvs_progress_clear();
+    if (status != KVSTOW_OK)
+        return kvs_exit_code(status);
+    if (json)
+        return kvs_print_json(kvs_upkeep_json(&report));
+    printf("Removed %s (%s), and kept %s (%s).\n",
+           kvs_format_count(report.removed_objects, "object").text,
+           kvs_format_bytes(report.removed_bytes).text,
+           kvs_format_count(report.objects, "object").text, kvs_format_bytes(report.bytes).text);
+    kvs_print_foreign_files(&report);
+    return KVS_EXIT_OK;
+}
+
+static int run(int argc, char **argv)
+{
+    kvs_session session = KVS_NEW_SESSION;
+    bool json = false;
+    const kvs_option options[] = {
+        KVS_SESSION_OPTIONS(session), kvs_quota_option(&session), kvs_json_option(&json), {0}};
+    int code;
+    if (!kvs_parse_options(&kvs_command_gc, options, argc, argv, NULL, &code))
+        return code;
+    code = kvs_session_open(&session, session.disk_bytes == KVSTOW_NONE ? KVS_ABSENT_IS_EMPTY
+                                                                        : KVS_ABSENT_FAILS);
+    return kvs_session_close(&session, code == KVS_EXIT_OK ? collect(session.store, json) : code);
+}
+
+const kvs_command kvs_command_gc = {
+    .name = "gc",
+    .summary = "remove debris, and evict down to the quota",
+    .description =
+        "Removes what dead processes left and what no prompt can reach, evicts the least\n"
+        "valuable state down to the quota, and compacts the index. Pins stay.",
+    .example = "kvstow gc --disk 20GiB",
+    .run = run,
+};

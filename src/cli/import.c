@@ -1,0 +1,59 @@
+/* kvstow import: adds a conversation file to a folder. */
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "cli/session.h"
+
+#include <kvstow/conversation_file.h>
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+static int import_from(kvstow_store *store, const char *path)
+{
+    kvstow_file_options options = {sizeof options, .progress = kvs_progress_update};
+    kvstow_file_summary summary = {.size = sizeof summary};
+    kvs_progress_begin("import");
+    kvstow_status status = kvstow_import(store, path, &options, &summary);
+    if (status == KVSTOW_OK)
+        status = kvstow_store_flush(store, KVSTOW_FOREVER);
+    kvs_progress_clear();
+    if (status == KVSTOW_OK)
+        kvs_print_line("Imported %s (%s) from %s", kvs_format_count(summary.tokens, "token").text,
+                       kvs_format_bytes(summary.file_bytes).text, path);
+    return kvs_exit_code(status);
+}
+
+static int run(int argc, char **argv)
+{
+    kvs_session session = KVS_NEW_SESSION;
+    const kvs_option options[] = {KVS_SESSION_OPTIONS(session), kvs_quota_option(&session), {0}};
+    kvs_operands file;
+    int code;
+    if (!kvs_parse_options(&kvs_command_import, options, argc, argv, &file, &code))
+        return code;
+    const char *path = file.words[0];
+    if (strcmp(path, "-") == 0)
+        return kvs_usage_error(&kvs_command_import, "import reads a file, not standard input");
+    /* A mistyped name should not leave a new store behind. */
+    if (access(path, R_OK) != 0) {
+        kvs_say("cannot read %s: %s", path, strerror(errno));
+        return KVS_EXIT_FAILURE;
+    }
+    code = kvs_session_open(&session, KVS_ABSENT_CREATES);
+    return kvs_session_close(&session, session.store ? import_from(session.store, path) : code);
+}
+
+const kvs_command kvs_command_import = {
+    .name = "import",
+    .summary = "add a conversation from a file",
+    .operands = "FILE",
+    .description =
+        "Checks a file from 'kvstow export' and adds its conversation to the folder, whole\n"
+        "or not at all. Engines will trust that state, so import only files that you trust.",
+    .example = "kvstow import review.kvstow --dir /var/cache/kvstow",
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run,
+};

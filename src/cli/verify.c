@@ -1,0 +1,84 @@
+/* kvstow verify: reads and checks every object in a folder. */
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "cli/session.h"
+#include "cli/upkeep.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* The context is a JSON array, or NULL to print. */
+static void note_damage(void *context, const char *path, const char *fault)
+{
+    if (context)
+        json_array_append_new(context, json_pack("{so so}", "path", kvs_json_text(path), "fault",
+                                                 kvs_json_text(fault)));
+    else
+        kvs_print_line("damaged: %s: %s", path, fault);
+}
+
+static void print_report(const kvstow_upkeep_report *report, bool repair)
+{
+    printf("Checked %s (%s): ", kvs_format_count(report->objects, "object").text,
+           kvs_format_bytes(report->bytes).text);
+    if (!report->damaged_objects)
+        puts("no damage.");
+    else if (repair)
+        printf("%" PRIu64 " damaged, %" PRIu64 " removed. The next park writes them again.\n",
+               report->damaged_objects, report->removed_objects);
+    else
+        printf("%" PRIu64 " damaged. 'kvstow verify --repair' removes them.\n",
+               report->damaged_objects);
+    kvs_print_foreign_files(report);
+}
+
+static int verify(kvstow_store *store, bool repair, bool json)
+{
+    json_t *damaged = json ? json_array() : NULL;
+    kvstow_upkeep_options options = {sizeof options, repair ? KVSTOW_UPKEEP_REPAIR : 0,
+                                     kvs_progress_update, note_damage, damaged};
+    kvstow_upkeep_report report = {.size = sizeof report};
+    kvs_progress_begin("verify");
+    kvstow_status status = store ? kvstow_folder_verify(store, &options, &report) : KVSTOW_OK;
+    kvs_progress_clear();
+    bool finished = status == KVSTOW_OK || (status == KVSTOW_DAMAGED && report.damaged_objects);
+    int code = finished ? KVS_EXIT_OK : kvs_exit_code(status);
+    if (finished && json) {
+        json_t *object = kvs_upkeep_json(&report);
+        json_object_set(object, "damaged", damaged);
+        code = kvs_print_json(object);
+    } else if (finished) {
+        print_report(&report, repair);
+    }
+    json_decref(damaged);
+    return status == KVSTOW_DAMAGED ? KVS_EXIT_DAMAGE : code;
+}
+
+static int run(int argc, char **argv)
+{
+    kvs_session session = KVS_NEW_SESSION;
+    bool json = false, repair = false;
+    const kvs_option options[] = {
+        KVS_SESSION_OPTIONS(session),
+        {"repair", KVS_OPTION_FLAG, &repair, NULL, "remove what is damaged"},
+        kvs_json_option(&json),
+        {0},
+    };
+    int code;
+    if (!kvs_parse_options(&kvs_command_verify, options, argc, argv, NULL, &code))
+        return code;
+    code = kvs_session_open(&session, KVS_ABSENT_IS_EMPTY);
+    return kvs_session_close(&session,
+                             code == KVS_EXIT_OK ? verify(session.store, repair, json) : code);
+}
+
+const kvs_command kvs_command_verify = {
+    .name = "verify",
+    .summary = "check every stored byte against its checksum",
+    .description =
+        "Reads every object and checks it. Engines may go on using the folder. Exits with\n"
+        "0 if all is well, and with 1 if it found damage, repaired or not.",
+    .example = "kvstow verify --repair",
+    .run = run,
+};
