@@ -119,7 +119,9 @@ def test_images_bypass_and_leave_no_trace_in_a_text_conversation(store):
 
 def test_training_mode_bypasses_only_where_it_makes_the_state_random(store):
     for name, parked in [("gpt2", 0), ("llama", 20)]:
-        prompts = PromptCache(store, build(name).train())
+        model = build(name).train()
+        prompts = PromptCache(store, model)
+        assert all(module.training for module in model.modules())
         prompts.generate(IDS, max_new_tokens=1)
         assert prompts.last.parked_tokens == parked
         assert parked or "model.eval()" in prompts.last.bypass

@@ -1,5 +1,7 @@
 """Has a model read a few tokens, to learn what its cache holds and how it reads on from one."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -52,14 +54,25 @@ def _vocabulary(model: Model) -> int:
     return getattr(model.text_config, "vocab_size", 256)
 
 
+@contextlib.contextmanager
+def _evaluating(model: torch.nn.Module) -> Iterator[None]:
+    training = [module for module in model.modules() if module.training]
+    try:
+        for module in training:
+            module.training = False
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
 def run_trial(model: Model) -> Trial:
     config = model.text_config
     name = type(model.core).__name__
     ids = torch.arange(10, 12 + TOKENS)[None] % _vocabulary(model)
     # Models with a cache class of their own make it when they are given none.
     takes_ours = getattr(model.core, "_supports_default_dynamic_cache", lambda: True)()
-    gpus = {each.device for each in model.core.parameters() if each.is_cuda}
-    with torch.random.fork_rng(gpus), torch.inference_mode(False):
+    with _evaluating(model.core), torch.inference_mode(False):
         cache = model.read(ids, model.new_cache() if takes_ours else None, 0, TOKENS)
         if cache is None:
             raise UnsupportedError(f"{name} returns no cache that kvstow knows")
