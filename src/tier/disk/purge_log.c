@@ -84,8 +84,11 @@ void kvs_purge_log_conclude(kvs_turn *turn)
     kvs_name pending, name;
     int error = kvs_files.rename(kvs_name_in(&pending, disk, KVS_PENDING_PURGE_NAME),
                                  kvs_name_purge(&name, disk, records.newest + 1));
-    if (error == ENOENT)
+    if (error == ENOENT) {
+        disk->unrecorded_purge = records.newest + 1;
         error = create_empty(name.path);
+        disk->unrecorded_purge = error ? 0 : records.newest + 1;
+    }
     /* If it were pending again after a power loss, it would take what was parked since. */
     if (kvs_turn_check_file(turn, error, "create", name.path))
         kvs_turn_check(turn, kvs_disk_sync_room(disk, "purges"));
@@ -111,6 +114,8 @@ static bool is_newest(const kvs_disk *disk, uint64_t mark)
 
 static kvstow_status follow_one(kvs_disk *disk, uint64_t number, const follower *who)
 {
+    if (who->skipped_author && number == disk->unrecorded_purge)
+        return KVSTOW_OK;
     kvs_name name;
     kvs_head head;
     kvstow_status status = kvs_head_load(disk, kvs_name_purge(&name, disk, number), &head, NULL);

@@ -47,6 +47,7 @@ typedef struct kvs_disk {
     atomic_bool buffered, said_buffered; /* Direct I/O was refused. */
     atomic_bool untidy;                  /* A file of ours in work/ could not be removed. */
     atomic_bool unsettled; /* A batch of ours failed after it had named its objects. */
+    atomic_uint_fast64_t unrecorded_purge; /* The number of our last empty record. */
     atomic_uint_fast64_t serial, quota_bytes;
     atomic_uint_fast64_t written_bytes, read_bytes, evicted_bytes, damaged_objects;
 } kvs_disk;

@@ -1,0 +1,275 @@
+/* Wraps every entry of the file table. */
+#include "disk/file_hooks.h"
+
+#include "disk/folders.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#define MOST_FILES 4096
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static kvs_file_table real;
+static test_fault fault;
+static test_observer observe;
+static uint64_t calls, moved_bytes, capacity_bytes;
+static bool struck;
+static struct {
+    char path[512];
+    bool direct;
+} files[MOST_FILES];
+
+typedef struct call {
+    test_call kind;
+    const char *path;
+    bool fits, keeps_mutex;
+    int error;
+} call;
+
+static call enter(test_call kind, const char *path, kvs_file file)
+{
+    pthread_mutex_lock(&mutex);
+    call made = {.kind = kind, .path = path ? path : files[file].path};
+    made.fits = (fault.calls & kind) && (!fault.path_part || strstr(made.path, fault.path_part)) &&
+                (!fault.direct_only || (!path && files[file].direct));
+    calls += made.fits;
+    if (made.fits && fault.nth && (calls == fault.nth || (fault.for_good && calls > fault.nth))) {
+        struck = true;
+        made.error = fault.error;
+        pthread_cond_broadcast(&changed);
+    }
+    if (made.error == TEST_KILL)
+        raise(SIGKILL);
+    while (made.error == TEST_STALL && fault.error == TEST_STALL)
+        pthread_cond_wait(&changed, &mutex);
+    if (made.error == TEST_STALL ||
+        (made.error == TEST_SHORT && !(kind & (TEST_READ | TEST_WRITE))))
+        made.error = 0;
+    made.keeps_mutex = observe;
+    if (!made.keeps_mutex)
+        pthread_mutex_unlock(&mutex);
+    return made;
+}
+
+static int leave(const call *made, int error, const char *to)
+{
+    if (made->keeps_mutex) {
+        if (!error)
+            observe(made->kind, made->path, to);
+        pthread_mutex_unlock(&mutex);
+    }
+    return error;
+}
+
+static int open_file(const char *path, unsigned flags, kvs_file *file)
+{
+    call made = enter(TEST_OPEN, path, 0);
+    int error = leave(&made, made.error ? made.error : real.open(path, flags, file), NULL);
+    pthread_mutex_lock(&mutex);
+    if (!error) {
+        snprintf(files[*file].path, sizeof files[*file].path, "%s", path);
+        files[*file].direct = flags & KVS_FILE_DIRECT;
+    }
+    pthread_mutex_unlock(&mutex);
+    return error;
+}
+
+static int close_file(kvs_file file)
+{
+    call made = enter(TEST_CLOSE, NULL, file);
+    int error = leave(&made, made.error, NULL), close_error = real.close(file);
+    return error ? error : close_error;
+}
+
+static int move(test_call kind, kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
+                uint64_t *moved)
+{
+    call made = enter(kind, NULL, file);
+    kvs_span half = {spans->memory, (spans->bytes + 1) / 2};
+    bool is_short = made.error == TEST_SHORT;
+    *moved = 0;
+    int error = made.error > 0
+                    ? made.error
+                    : (kind == TEST_READ ? real.read : real.write)(
+                          file, offset, is_short ? &half : spans, is_short ? 1 : count, moved);
+    leave(&made, error, NULL);
+    pthread_mutex_lock(&mutex);
+    moved_bytes += made.fits ? *moved : 0;
+    pthread_mutex_unlock(&mutex);
+    return error;
+}
+
+static int read_file(kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
+                     uint64_t *moved)
+{
+    return move(TEST_READ, file, offset, spans, count, moved);
+}
+
+static int write_file(kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
+                      uint64_t *moved)
+{
+    return move(TEST_WRITE, file, offset, spans, count, moved);
+}
+
+static int sync_file(kvs_file file)
+{
+    call made = enter(TEST_SYNC, NULL, file);
+    return leave(&made, made.error, NULL);
+}
+
+static int sync_folder(const char *path)
+{
+    call made = enter(TEST_SYNC_FOLDER, path, 0);
+    kvs_file_facts facts;
+    return leave(&made, made.error ? made.error : real.look_up(path, &facts), NULL);
+}
+
+static int resize(kvs_file file, uint64_t bytes)
+{
+    call made = enter(TEST_RESIZE, NULL, file);
+    return leave(&made, made.error ? made.error : real.resize(file, bytes), NULL);
+}
+
+static int allocate(kvs_file file, uint64_t bytes)
+{
+    call made = enter(TEST_RESIZE, NULL, file);
+    return leave(&made, made.error ? made.error : real.allocate(file, bytes), NULL);
+}
+
+static int describe(kvs_file file, kvs_file_facts *facts)
+{
+    call made = enter(TEST_OTHER_CALL, NULL, file);
+    return leave(&made, made.error ? made.error : real.describe(file, facts), NULL);
+}
+
+static int look_up(const char *path, kvs_file_facts *facts)
+{
+    call made = enter(TEST_OTHER_CALL, path, 0);
+    return leave(&made, made.error ? made.error : real.look_up(path, facts), NULL);
+}
+
+static int rename_file(const char *from, const char *to)
+{
+    call made = enter(TEST_RENAME, from, 0);
+    return leave(&made, made.error ? made.error : real.rename(from, to), to);
+}
+
+static int remove_file(const char *path)
+{
+    call made = enter(TEST_REMOVE, path, 0);
+    return leave(&made, made.error ? made.error : real.remove(path), NULL);
+}
+
+static int make_folder(const char *path)
+{
+    call made = enter(TEST_OTHER_CALL, path, 0);
+    return leave(&made, made.error ? made.error : real.make_folder(path), NULL);
+}
+
+/* The visitor may make calls of its own. */
+static int list(const char *path, kvs_name_fn visit, void *context)
+{
+    call made = enter(TEST_OTHER_CALL, path, 0);
+    return leave(&made, made.error, NULL) ? made.error : real.list(path, visit, context);
+}
+
+static int free_bytes(const char *path, uint64_t *bytes)
+{
+    pthread_mutex_lock(&mutex);
+    uint64_t capacity = capacity_bytes;
+    pthread_mutex_unlock(&mutex);
+    call made = enter(TEST_OTHER_CALL, path, 0);
+    int error = leave(&made, made.error ? made.error : real.free_bytes(path, bytes), NULL);
+    if (capacity)
+        *bytes = capacity - kvs_min(capacity, test_folder_bytes(path));
+    return error;
+}
+
+static int try_lock(kvs_file file)
+{
+    call made = enter(TEST_OTHER_CALL, NULL, file);
+    return leave(&made, made.error ? made.error : real.try_lock(file), NULL);
+}
+
+static int claim_file(const char *path, kvs_claim *claim)
+{
+    call made = enter(TEST_CLAIM, path, 0);
+    return leave(&made, made.error ? made.error : real.claim(path, claim), NULL);
+}
+
+void test_files_reset(void)
+{
+    if (!real.open) {
+        real = kvs_files;
+        kvs_files = (kvs_file_table){open_file,   close_file,  read_file,   write_file, sync_file,
+                                     resize,      allocate,    describe,    look_up,    rename_file,
+                                     remove_file, make_folder, sync_folder, list,       free_bytes,
+                                     try_lock,    claim_file};
+    }
+    test_files_fail((test_fault){0});
+    test_files_observe(NULL);
+    test_files_set_capacity(0);
+}
+
+void test_files_fail(test_fault next)
+{
+    pthread_mutex_lock(&mutex);
+    fault = next;
+    calls = moved_bytes = 0;
+    struck = false;
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&mutex);
+}
+
+bool test_files_recover(void)
+{
+    pthread_mutex_lock(&mutex);
+    bool result = struck;
+    fault = (test_fault){0};
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&mutex);
+    return result;
+}
+
+static uint64_t read_counter(const uint64_t *counter)
+{
+    pthread_mutex_lock(&mutex);
+    uint64_t value = *counter;
+    pthread_mutex_unlock(&mutex);
+    return value;
+}
+
+uint64_t test_files_calls(void)
+{
+    return read_counter(&calls);
+}
+
+uint64_t test_files_bytes(void)
+{
+    return read_counter(&moved_bytes);
+}
+
+void test_files_wait_for_stall(void)
+{
+    pthread_mutex_lock(&mutex);
+    while (!struck)
+        pthread_cond_wait(&changed, &mutex);
+    pthread_mutex_unlock(&mutex);
+}
+
+void test_files_set_capacity(uint64_t bytes)
+{
+    pthread_mutex_lock(&mutex);
+    capacity_bytes = bytes;
+    pthread_mutex_unlock(&mutex);
+}
+
+void test_files_observe(test_observer observer)
+{
+    pthread_mutex_lock(&mutex);
+    observe = observer;
+    pthread_mutex_unlock(&mutex);
+}

@@ -1,0 +1,166 @@
+"""A reader of kvstow folders that follows docs/format.md and shares no code with the library."""
+
+import ctypes
+import ctypes.util
+import hashlib
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+SEGMENT, CHECKPOINT, PIN, LAYOUT, PURGE = range(1, 6)
+SUFFIXES = {SEGMENT: "segment", CHECKPOINT: "checkpoint", PIN: "pin", LAYOUT: "layout"}
+
+_xxh3 = ctypes.CDLL(ctypes.util.find_library("xxhash")).XXH3_64bits_withSeed
+_xxh3.argtypes = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64]
+_xxh3.restype = ctypes.c_uint64
+
+
+class Damaged(Exception):
+    pass
+
+
+def require(condition, what):
+    if not condition:
+        raise Damaged(what)
+
+
+def checksum(data, seed=0):
+    return _xxh3(data, len(data), seed)
+
+
+def digest(secret, purpose, *parts):
+    hasher = hashlib.blake2b(digest_size=32, key=secret)
+    for part in (purpose.encode(), *parts):
+        is_number = isinstance(part, int)
+        hasher.update(struct.pack("<Q", part if is_number else len(part)))
+        hasher.update(b"" if is_number else part)
+    return hasher.digest()
+
+
+def extend(secret, parent, tokens, media):
+    packed = struct.pack(f"<{len(tokens)}I", *tokens)
+    flat = [part for medium in media for part in medium]
+    return digest(secret, "kvstow chunk", parent, packed, len(media), *flat)
+
+
+@dataclass
+class Region:
+    name: bytes
+    kind: int
+    planes: int
+    tokens_per_row: int
+    lookahead: int
+    row_bytes: int
+    largest_bytes: int
+
+    def finished(self, tokens):
+        return max(tokens - self.lookahead, 0) // self.tokens_per_row
+
+
+class Layout:
+    def __init__(self, description):
+        self.rest = description
+        self.identity = self._field()
+        self.name = self._field()[:-1]
+        self.recompute_ns, *self.numbers = self._numbers(6)
+        self.generation, self.shard_index, self.shard_count, self.chunk_tokens, count = self.numbers
+        self.regions = [Region(self._field()[:-1], *self._numbers(6)) for _ in range(count)]
+        require(not self.rest, "layout")
+
+    def _numbers(self, count):
+        taken, self.rest = self.rest[: 8 * count], self.rest[8 * count :]
+        return struct.unpack(f"<{count}Q", taken)
+
+    def _field(self):
+        (length,) = self._numbers(1)
+        taken, self.rest = self.rest[:length], self.rest[length:]
+        return taken
+
+    def digest(self):
+        flat = [value for region in self.regions for value in vars(region).values()]
+        return digest(b"", "kvstow layout", self.identity, *self.numbers, *flat)
+
+
+class Object:
+    def __init__(self, data):
+        magic, version, self.kind, required = struct.unpack_from("<8sIIQ", data)
+        require(magic == b"KVSTOWOB", "magic")
+        require(struct.unpack_from("<Q", data, 248)[0] == checksum(data[:248]), "header")
+        self.key, self.parent, self.layout = struct.unpack_from("32s32s32s", data, 32)
+        self.chunk_start, self.start, self.end = struct.unpack_from("<3Q", data, 128)
+        head, payload, whole, count, table_sum, cipher = struct.unpack_from("<6Q", data, 152)
+        require((version, required, cipher) == (1, 0, 0), "version")
+        require(len(data) == whole == head + -(-payload // 4096) * 4096, "length")
+        offset = 256 + 32 * count
+        require(checksum(data[256:offset]) == table_sum, "table")
+        self.regions = {}
+        for index, entry in enumerate(struct.iter_unpack("<3Q2I", data[256:offset])):
+            stored, raw, expected, codec, region = entry
+            block = data[offset : offset + stored]
+            seed = checksum(self.key + struct.pack("<3Q", self.kind, self.start, index))
+            require(codec == 0 and stored == raw and checksum(block, seed) == expected, "block")
+            offset += stored
+            if index == 0:
+                self.description = block
+                require(not any(data[offset:head]), "padding")
+                offset = head
+            else:
+                self.regions[region] = self.regions.get(region, b"") + block
+        require(offset == head + payload and not any(data[offset:]), "padding")
+        if self.kind != LAYOUT:
+            count = self.end - self.chunk_start
+            self.salt = self.description[:32]
+            self.tokens = list(struct.unpack_from(f"<{count}I", self.description, 32))
+            self.media = list(struct.iter_unpack("<Q32s", self.description[32 + 4 * count :]))
+
+
+class Folder:
+    def __init__(self, path: Path, secret: bytes):
+        self.secret = digest(b"", "kvstow secret", secret) if secret else b""
+        proof = digest(self.secret, "kvstow folder").hex() if secret else "none"
+        lines = (path / "kvstow-folder").read_text().splitlines()
+        require(lines[:3] == ["kvstow folder", "version 1", f"secret {proof}"], "marker")
+        self.objects = []
+        for file in (path / "objects").iterdir():
+            found = Object(file.read_bytes())
+            require(file.name == f"{found.key.hex()}-{found.start}.{SUFFIXES[found.kind]}", "name")
+            require(found.key == self._true_key(found), "key")
+            self.objects.append(found)
+
+    def _true_key(self, found):
+        if found.kind != LAYOUT:
+            return extend(self.secret, found.parent, found.tokens, found.media)
+        require(Layout(found.description).digest() == found.layout, "layout digest")
+        return digest(self.secret, "kvstow layout key", found.layout)
+
+    def of_kind(self, kind):
+        return [found for found in self.objects if found.kind == kind]
+
+    def resume(self, layout, salt, tokens, media):
+        """Each region's planes after a prompt that was parked in turns, with a checkpoint."""
+        salt = digest(b"", "kvstow salt", salt)
+        media = [(position, digest(b"", "kvstow medium", value)) for position, value in media]
+
+        def key(end):
+            if end == 0:
+                return digest(self.secret, "kvstow root", layout.digest(), salt)
+            start = (end - 1) // layout.chunk_tokens * layout.chunk_tokens
+            inside = [medium for medium in media if start <= medium[0] < end]
+            return extend(self.secret, key(start), tokens[start:end], inside)
+
+        def named(kind, end):
+            return next(found for found in self.of_kind(kind) if found.key == key(end))
+
+        pieces = [named(CHECKPOINT, len(tokens))]
+        while pieces[0].start:
+            pieces.insert(0, named(SEGMENT, pieces[0].start))
+        state = [[b""] * region.planes for region in layout.regions]
+        for piece in pieces:
+            for index, region in enumerate(layout.regions):
+                data = piece.regions.get(index, b"")
+                rows = region.finished(piece.end) - region.finished(piece.start)
+                size = len(data) // region.planes
+                require(piece.kind != SEGMENT or size == rows * region.row_bytes, "shape")
+                for plane in range(region.planes):
+                    state[index][plane] += data[plane * size : (plane + 1) * size]
+        return state

@@ -1,0 +1,119 @@
+/* The folder in golden/ is format version 1 for good: it must be read, and written again byte for
+ * byte. test_format.py reads the same conversation with a reader of its own. */
+#include "disk/stores.h"
+
+#define TOKENS 23
+#define PINNED_TOKENS 19
+#define RUNNING_BYTES 262200
+#define CAPACITY_ROWS 32
+
+static const kvstow_layout *golden_layout(void)
+{
+    kvstow_region regions[] = {test_rows_region(2, 5, 1, 0), test_rows_region(1, 3, 4, 1),
+                               test_running_region(300000)};
+    regions[0].name = "keys";
+    return test_layout((kvstow_layout_spec){.identity = "golden model",
+                                            .identity_bytes = 12,
+                                            .regions = regions,
+                                            .region_count = 3,
+                                            .name = "Golden",
+                                            .generation = 3,
+                                            .shard_index = 1,
+                                            .shard_count = 2,
+                                            .chunk_tokens = 8});
+}
+
+static const kvstow_prompt *golden_prompt(uint64_t count)
+{
+    static const kvstow_medium medium = {sizeof medium, 9, "picture", 7};
+    uint32_t *tokens = test_allocate(count, sizeof *tokens);
+    for (uint32_t i = 0; i < count; i++)
+        tokens[i] = i * 0x9e3779b1U;
+    kvstow_prompt *prompt = test_allocate(1, sizeof *prompt);
+    *prompt = (kvstow_prompt){sizeof *prompt, tokens, count, &medium, 1, "tenant", 6};
+    return prompt;
+}
+
+typedef struct golden_state {
+    uint64_t running_bytes[3];
+    kvstow_place places[3];
+    kvstow_placement placement;
+} golden_state;
+
+/* Byte i of plane p of region r is (i + 100 p + 7 r) % 251. */
+static golden_state *make_state(const kvstow_layout *layout, uint64_t tokens, bool filled)
+{
+    golden_state *made = test_allocate(1, sizeof *made);
+    made->running_bytes[2] = tokens == TOKENS ? RUNNING_BYTES : tokens;
+    for (uint32_t r = 0; r < 3; r++) {
+        const kvstow_region *region = &test_layout_spec(layout).regions[r];
+        uint64_t stride = CAPACITY_ROWS * region->row_bytes;
+        uint64_t bytes = test_all_rows(region, tokens) * region->row_bytes + made->running_bytes[r];
+        unsigned char *memory = test_allocate(300000, 1);
+        for (uint64_t plane = 0; filled && plane < region->planes; plane++)
+            for (uint64_t i = 0; i < bytes; i++)
+                memory[plane * stride + i] = (unsigned char)((i + 100 * plane + 7 * r) % 251);
+        made->places[r] = (kvstow_place){sizeof(kvstow_place),   r,
+                                         KVSTOW_MEMORY_HOST,     .buffer = memory,
+                                         .buffer_bytes = 300000, .plane_stride = stride};
+    }
+    made->placement =
+        (kvstow_placement){sizeof made->placement, layout, made->places, .place_count = 3};
+    return made;
+}
+
+static kvstow_store *open_golden(const char *dir)
+{
+    return test_open_with(
+        (kvstow_store_options){.dir = dir, .secret = "sesame", .secret_bytes = 6});
+}
+
+static void the_golden_folder_is_written_again_byte_for_byte(void **state)
+{
+    (void)state;
+    const char *dir = test_folder();
+    const kvstow_layout *layout = golden_layout();
+    kvstow_store *store = open_golden(dir);
+    for (uint64_t tokens = PINNED_TOKENS; tokens <= TOKENS; tokens += TOKENS - PINNED_TOKENS) {
+        golden_state *source = make_state(layout, tokens, true);
+        kvstow_park_request request = {sizeof request, layout, golden_prompt(tokens),
+                                       source->running_bytes};
+        assert_ok(kvstow_park(store, &request, &source->placement, NULL));
+        assert_ok(kvstow_store_flush(store, KVSTOW_FOREVER));
+    }
+    assert_ok(kvstow_pin(store, layout, golden_prompt(PINNED_TOKENS)));
+    assert_ok(kvstow_purge(store, layout, golden_prompt(TOKENS + 2), TOKENS));
+    assert_ok(test_close(store));
+    assert_int_equal(test_folder_hash(test_path(dir, "objects")),
+                     test_folder_hash(GOLDEN_DIR "/objects"));
+    assert_int_equal(test_folder_hash(test_path(dir, "kvstow-folder")),
+                     test_folder_hash(GOLDEN_DIR "/kvstow-folder"));
+}
+
+static void the_golden_folder_resumes(void **state)
+{
+    (void)state;
+    const char *dir = test_folder();
+    const kvstow_layout *layout = golden_layout();
+    test_copy_folder(GOLDEN_DIR, dir);
+    kvstow_store *store = open_golden(dir);
+    for (uint64_t tokens = TOKENS; tokens >= PINNED_TOKENS; tokens -= TOKENS - PINNED_TOKENS) {
+        golden_state *expected = make_state(layout, tokens, true);
+        golden_state *resumed = make_state(layout, tokens, false);
+        assert_ok(kvstow_resume(test_find(store, layout, golden_prompt(tokens)),
+                                &resumed->placement, NULL));
+        for (size_t r = 0; r < 3; r++)
+            assert_true(memcmp(resumed->places[r].buffer, expected->places[r].buffer, 300000) == 0);
+    }
+    assert_ok(kvstow_folder_verify(store, NULL, NULL));
+    assert_ok(kvstow_unpin(store, layout, golden_prompt(PINNED_TOKENS)));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        DISK_TEST(the_golden_folder_is_written_again_byte_for_byte),
+        DISK_TEST(the_golden_folder_resumes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,46 @@
+"""Reads the golden folder, which golden.c ties to the library, from docs/format.md alone."""
+
+from pathlib import Path
+
+import pytest
+
+from format_reader import LAYOUT, PIN, PURGE, Damaged, Folder, Layout, Object
+
+GOLDEN = Path(__file__).parent / "golden"
+TOKENS = [index * 0x9E3779B1 % 2**32 for index in range(25)]
+
+
+def pattern(region, plane, length):
+    return bytes((index + 100 * plane + 7 * region) % 251 for index in range(length))
+
+
+@pytest.mark.parametrize(("count", "running_bytes"), [(19, 19), (23, 262200)])
+def test_the_specification_is_enough_to_resume(count, running_bytes):
+    folder = Folder(GOLDEN, b"sesame")
+    layout = Layout(folder.of_kind(LAYOUT)[0].description)
+    assert (layout.name, layout.generation, layout.shard_index) == (b"Golden", 3, 1)
+    assert folder.resume(layout, b"tenant", TOKENS[:count], [(9, b"picture")]) == [
+        [pattern(0, 0, 5 * count), pattern(0, 1, 5 * count)],
+        [pattern(1, 0, 3 * -(-count // 4))],
+        [pattern(2, 0, running_bytes)],
+    ]
+
+
+def test_pins_and_purges_are_objects_too():
+    (pin,) = Folder(GOLDEN, b"sesame").of_kind(PIN)
+    assert (pin.chunk_start, pin.start, pin.end, pin.tokens) == (16, 19, 19, TOKENS[16:19])
+    purge = Object((GOLDEN / "purges" / "1.purge").read_bytes())
+    assert (purge.kind, purge.key[0], purge.start, purge.tokens) == (PURGE, 1, 23, TOKENS[:24])
+    assert (purge.layout, purge.salt) == (pin.layout, pin.salt)
+
+
+def test_every_byte_of_an_object_is_checked():
+    data = next((GOLDEN / "objects").glob("*-8.segment")).read_bytes()
+    for offset in range(len(data)):
+        with pytest.raises(Damaged):
+            Object(data[:offset] + bytes([data[offset] ^ 1]) + data[offset + 1 :])
+
+
+def test_the_marker_tells_a_wrong_secret():
+    with pytest.raises(Damaged, match="marker"):
+        Folder(GOLDEN, b"barley")
