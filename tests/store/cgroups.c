@@ -1,28 +1,14 @@
 /* Free memory is read under the tightest limit of any enclosing cgroup. */
+#include "support/folder.h"
 #include "support/support.h"
 
 #include "os/posix/posix.h"
 
-#include <ftw.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #define PATH_BYTES 512
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    (void)status;
-    (void)kind;
-    (void)walk;
-    return remove(path);
-}
-
-static void remove_tree(void *root)
-{
-    nftw(root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
-}
 
 static void put(const char *root, const char *name, const char *text)
 {
@@ -42,10 +28,7 @@ static void put(const char *root, const char *name, const char *text)
 /* A system of 1,024,000 bytes with 819,200 free. */
 static const char *make_root(const char *membership)
 {
-    char *root = test_allocate(PATH_BYTES, 1);
-    snprintf(root, PATH_BYTES, "cgroups-XXXXXX");
-    assert_non_null(mkdtemp(root));
-    test_own(root, remove_tree);
+    const char *root = test_folder();
     put(root, "proc/meminfo", "MemTotal:  1000 kB\nMemFree:  10 kB\nMemAvailable:  800 kB\n");
     if (membership)
         put(root, "proc/self/cgroup", membership);

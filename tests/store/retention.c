@@ -142,7 +142,8 @@ static void thinning_spares_branch_points_pins_and_hits(void **state)
     assert_int_equal(test_stats(store).ram_checkpoints, 5);
 }
 
-static void a_chat_that_needs_nearly_the_whole_budget_yields_to_a_hot_prefix_but_not_for_ever(void **state)
+static void
+a_chat_that_needs_nearly_the_whole_budget_yields_to_a_hot_prefix_but_not_for_ever(void **state)
 {
     (void)state;
     kvstow_store *store = store_of(256);

@@ -4,3 +4,6 @@ add_library(kvstow_test_support STATIC
 target_include_directories(kvstow_test_support PUBLIC
   ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(kvstow_test_support PUBLIC kvstow_static kvstow_dependencies PkgConfig::CMOCKA)
+if(NOT WIN32)
+  target_sources(kvstow_test_support PRIVATE folder.c)
+endif()

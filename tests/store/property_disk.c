@@ -1,0 +1,43 @@
+/* The reference model also holds over a folder, across reopenings of the store. */
+#include "store/trial.h"
+#include "support/folder.h"
+
+static trial_settings roomy(test_random *random)
+{
+    bool secret = test_random_chance(random, 50);
+    return (trial_settings){.options = {.kept_checkpoints = 1000,
+                                        .dir = test_folder(),
+                                        .disk_floor_bytes = KVSTOW_NONE,
+                                        .secret = secret ? "secret" : NULL,
+                                        .secret_bytes = secret ? 6 : 0}};
+}
+
+static trial_settings little_ram(test_random *random)
+{
+    trial_settings settings = roomy(random);
+    settings.options.ram_bytes = test_random_between(random, 64, 512) * KVS_KIB;
+    settings.options.kept_checkpoints = test_random_between(random, 0, 3);
+    settings.evicts = true;
+    return settings;
+}
+
+static void hits_have_the_exact_length_after_reopening(void **state)
+{
+    (void)state;
+    trials_run(8, roomy);
+}
+
+static void state_that_comes_from_both_tiers_is_exact(void **state)
+{
+    (void)state;
+    trials_run(8, little_ram);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TRIAL_TEST(hits_have_the_exact_length_after_reopening),
+        TRIAL_TEST(state_that_comes_from_both_tiers_is_exact),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
