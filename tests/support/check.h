@@ -12,7 +12,7 @@
 
 #include <cmocka.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 #define assert_ok(call) test_check_status(KVSTOW_OK, (call), "", __FILE__, __LINE__)
 #define assert_status(status, call) test_check_status((status), (call), "", __FILE__, __LINE__)
