@@ -173,7 +173,7 @@ static void bad_options_open_no_store(void **state)
     options = (kvstow_store_options){.size = sizeof options, .secret_bytes = 8};
     assert_fails(KVSTOW_INVALID, "secret", kvstow_store_open(&options, &store));
     options = (kvstow_store_options){.size = sizeof options, .ram_bytes = UINT64_MAX - 1};
-    assert_fails(KVSTOW_NO_MEMORY, "budget", kvstow_store_open(&options, &store));
+    assert_fails(KVSTOW_INVALID, "ram_bytes", kvstow_store_open(&options, &store));
     assert_null(store);
 }
 

@@ -1,9 +1,7 @@
 /* A bad placement is refused with its cause, before one byte of the destination changes. */
 #include "support/support.h"
 
-#include <string.h>
-
-#define TOKENS 50
+#define TOKENS 51
 #define LAST_ROWS_REGION 4
 #define LAST_REGION 5
 
@@ -94,8 +92,8 @@ static void a_range_must_lie_within_the_hit(void **state)
 {
     (void)state;
     test_engine *bad = engine_of(TEST_PAGED);
-    bad->placement.first_token = TOKENS + 1;
-    assert_resume_refused("first_token", bad);
+    bad->placement.end_token = TOKENS + 1;
+    assert_resume_refused("end_token", bad);
     bad->placement.first_token = 30;
     bad->placement.end_token = 29;
     assert_resume_refused("first_token", bad);

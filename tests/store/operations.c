@@ -12,8 +12,7 @@ typedef struct scene {
 /* The store's threads do not run until the test lets them. */
 static scene stalled_scene(void)
 {
-    test_system_hold_threads(true);
-    scene made = {.store = test_store((kvstow_store_options){0}),
+    scene made = {.store = test_store((kvstow_store_options){.ram_bytes = KVS_MIB}),
                   .layout = test_hybrid_layout(16),
                   .parked = test_prompt(1, 90),
                   .fresh = test_prompt(2, 90)};
@@ -21,6 +20,9 @@ static scene stalled_scene(void)
     made.source = test_engine_after(made.layout, made.fresh);
     made.destination = test_engine_make(made.layout, 90, TEST_PAGED, 0);
     made.hit = test_find(made.store, made.layout, made.parked);
+    assert_ok(test_park(made.store, made.layout, test_prefix(made.parked, 30), NULL));
+    assert_ok(kvstow_store_warm(made.store, KVS_MIB, KVSTOW_FOREVER));
+    test_system_hold_threads(true);
     return made;
 }
 
@@ -88,11 +90,8 @@ static void shortening_a_hit_does_not_change_a_resume_that_has_started(void **st
 {
     (void)state;
     scene at = stalled_scene();
-    assert_ok(test_park(at.store, at.layout, test_prefix(at.parked, 30), NULL));
-    kvstow_hit *hit = test_find(at.store, at.layout, at.parked);
-    test_release_hit(at.hit);
-    kvstow_operation *resume = test_resume_start(hit, at.destination);
-    assert_ok(kvstow_hit_shorten(hit, 30, NULL));
+    kvstow_operation *resume = test_resume_start(at.hit, at.destination);
+    assert_ok(kvstow_hit_shorten(at.hit, 30, NULL));
     assert_status(KVSTOW_MISS, kvstow_remove(at.store, at.layout, at.parked));
     test_system_hold_threads(false);
     assert_ok(test_wait(resume));

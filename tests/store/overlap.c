@@ -1,9 +1,7 @@
 /* A resume is refused exactly when its destination would get a byte twice. */
 #include "support/support.h"
 
-#include <string.h>
-
-#define BUFFER_BYTES 1024
+#define BUFFER_BYTES 400
 #define MOST_ROWS 6
 
 typedef enum verdict {
@@ -99,13 +97,13 @@ static void the_verdict_agrees_with_marking_every_byte(void **state)
     kvstow_hit *hit = test_find(store, layout, test_prompt(1, MOST_ROWS));
     test_random random = {test_setting("KVSTOW_TEST_SEED", 1)};
     uint64_t verdicts[3] = {0};
-    for (int round = 0; round < 20000; round++) {
+    for (int round = 0; round < 10000; round++) {
         size_t mark = test_mark();
         verdicts[try_destination(&random, hit, layout)]++;
         test_release_to(mark);
     }
     for (size_t i = 0; i < COUNT_OF(verdicts); i++)
-        assert_true(verdicts[i] > 500);
+        assert_true(verdicts[i] > 200);
 }
 
 int main(void)

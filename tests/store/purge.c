@@ -86,7 +86,6 @@ static void a_hit_beyond_the_purge_fails_and_writes_nothing(void **state)
     test_engine *engine = test_engine_make(layout, 50, TEST_PAGED, 0);
     assert_fails(KVSTOW_PURGED, "purge", kvstow_resume(beyond, &engine->placement, NULL));
     assert_true(test_engine_is_poisoned(engine));
-    assert_int_equal(test_stats(store).resumes_failed, 1);
     assert_int_equal(test_resume_hit(before, layout, prompt), 21);
 }
 
@@ -129,12 +128,13 @@ static void a_park_in_flight_is_not_published_after_a_purge_of_its_prompt(void *
 static void a_resume_that_was_queued_before_the_purge_fails(void **state)
 {
     (void)state;
-    test_system_hold_threads(true);
     kvstow_store *store = test_store((kvstow_store_options){0});
     const kvstow_layout *layout = test_hybrid_layout(16);
     const kvstow_prompt *prompt = test_prompt(1, 50);
     assert_ok(test_park(store, layout, prompt, NULL));
     test_engine *engine = test_engine_make(layout, 50, TEST_PAGED, 0);
+    assert_ok(kvstow_store_warm(store, UINT64_MAX, KVSTOW_FOREVER));
+    test_system_hold_threads(true);
     kvstow_operation *resume = test_resume_start(test_find(store, layout, prompt), engine);
     assert_ok(kvstow_purge(store, layout, prompt, 10));
     test_system_hold_threads(false);

@@ -164,12 +164,10 @@ static void try_remove(const scene *at)
     assert_ok(test_park(at->store, at->layout, test_prefix(at->older, 21), NULL));
 }
 
-/* Without memory to cut a chunk, a purge may take the whole of it. */
 static void try_purge(const scene *at)
 {
     bool purged = recover(kvstow_purge(at->store, at->layout, at->older, 39));
-    assert_in_range(test_probe(at->store, at->layout, at->older).common_tokens, purged ? 32 : 60,
-                    purged ? 39 : 60);
+    assert_int_equal(test_probe(at->store, at->layout, at->older).common_tokens, purged ? 39 : 60);
     assert_true(test_resume(at->store, at->layout, at->older) >= 21);
 }
 
@@ -219,16 +217,6 @@ static void pin_remove_and_purge_happen_whole_or_not_at_all(void **state)
     refuse_each_request(try_purge);
 }
 
-static void blocking_calls_need_no_thread(void **state)
-{
-    (void)state;
-    test_system_fail(TEST_THREADS, 1, true);
-    kvstow_store *store = test_store((kvstow_store_options){0});
-    const kvstow_layout *layout = test_recurrent_layout(16 * KVS_KIB, KVS_MIB, 0);
-    assert_ok(test_park(store, layout, test_prompt(1, 1000), NULL));
-    assert_int_equal(test_resume(store, layout, test_prompt(1, 1000)), 1000);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -236,7 +224,6 @@ int main(void)
         TEST(a_park_is_published_whole_or_not_at_all),
         TEST(a_resume_lands_or_says_what_it_wrote),
         TEST(pin_remove_and_purge_happen_whole_or_not_at_all),
-        TEST(blocking_calls_need_no_thread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

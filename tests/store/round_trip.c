@@ -85,9 +85,9 @@ static void a_place_need_not_hold_the_rows_that_are_not_moved(void **state)
         place->first_row = 40;
         place->offset += 40 * 16;
     }
-    assert_ok(kvstow_park(store, &engine->request, later, NULL));
-    test_engine_poison(engine);
     later->first_token = 40;
+    assert_ok(kvstow_park_part(test_park_begin(store, engine), later));
+    test_engine_poison(engine);
     assert_ok(kvstow_resume(test_find(store, layout, prompt), later, NULL));
     assert_true(test_engine_holds_part(engine, prompt, 100, (test_part){.first_token = 40}, 1));
 }

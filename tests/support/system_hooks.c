@@ -19,6 +19,8 @@ static counter live_blocks, live_mappings, live_threads;
 static counter failing_requests, first_refused, last_refused, requests_seen, refusals;
 static counter total_memory, available_memory, holding_threads;
 
+static _Thread_local bool started_by_hook;
+
 static uint64_t get(counter *value)
 {
     return atomic_load_explicit(value, memory_order_relaxed);
@@ -40,8 +42,15 @@ static bool refuses(test_request request)
     return true;
 }
 
+static void pause_while_held(void)
+{
+    while (started_by_hook && get(&holding_threads))
+        test_sleep_ms(1);
+}
+
 static void *reallocate(void *memory, size_t bytes)
 {
+    pause_while_held();
     void *resized = refuses(TEST_HEAP) ? NULL : real.reallocate(memory, bytes);
     add(&live_blocks, resized && !memory);
     return resized;
@@ -83,8 +92,8 @@ static void run_thread(void *argument)
 {
     thread_start start = *(thread_start *)argument;
     free(argument);
-    while (get(&holding_threads))
-        test_sleep_ms(1);
+    started_by_hook = true;
+    pause_while_held();
     start.run(start.argument);
     add(&live_threads, -1);
 }

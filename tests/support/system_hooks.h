@@ -25,7 +25,9 @@ bool test_system_recover(void);
 /* The figures stay as they are set, whatever kvstow takes. A total of 0 makes them unreadable. */
 void test_system_set_memory(uint64_t total_bytes, uint64_t available_bytes);
 
-/* While it is on, threads that start do not run. That keeps a new store's operations pending. */
+/* While it is on, kvstow's threads stop when they start or ask for heap memory. That keeps
+ * operations pending, blocking calls too. Warm an open store first: warming allocates under a lock.
+ */
 void test_system_hold_threads(bool hold);
 
 /* Heap blocks, mappings and threads that kvstow has now. */
