@@ -1,11 +1,13 @@
 # The program links the shared library, so that it can reach nothing but the public API.
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
+add_subdirectory(../serve serve)
+
 file(GLOB program_sources CONFIGURE_DEPENDS *.c bench/*.c)
 add_executable(kvstow_program ${program_sources})
 target_include_directories(kvstow_program PRIVATE ..)
 target_link_libraries(kvstow_program PRIVATE
-  kvstow PkgConfig::JANSSON Threads::Threads ${CMAKE_DL_LIBS} m)
+  kvstow_serve kvstow PkgConfig::JANSSON Threads::Threads ${CMAKE_DL_LIBS} m)
 set_target_properties(kvstow_program PROPERTIES
   OUTPUT_NAME kvstow
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}

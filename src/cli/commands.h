@@ -16,6 +16,7 @@ extern const kvs_command kvs_command_export;
 extern const kvs_command kvs_command_import;
 extern const kvs_command kvs_command_bench;
 extern const kvs_command kvs_command_doctor;
+extern const kvs_command kvs_command_serve;
 extern const kvs_command kvs_command_version;
 
 #endif

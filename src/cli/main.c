@@ -8,10 +8,10 @@
 
 /* In the order of the help. */
 static const kvs_command *const commands[] = {
-    &kvs_command_ls,      &kvs_command_stats,  &kvs_command_verify, &kvs_command_rm,
-    &kvs_command_purge,   &kvs_command_gc,     &kvs_command_pin,    &kvs_command_unpin,
-    &kvs_command_export,  &kvs_command_import, &kvs_command_bench,  &kvs_command_doctor,
-    &kvs_command_version,
+    &kvs_command_serve,  &kvs_command_ls,      &kvs_command_stats,  &kvs_command_verify,
+    &kvs_command_rm,     &kvs_command_purge,   &kvs_command_gc,     &kvs_command_pin,
+    &kvs_command_unpin,  &kvs_command_export,  &kvs_command_import, &kvs_command_bench,
+    &kvs_command_doctor, &kvs_command_version,
 };
 
 static void print_help(FILE *to)

@@ -1,0 +1,18 @@
+/* The digest of a whole file, remembered so that a large model is read only once. */
+#ifndef KVS_SERVE_FILE_DIGEST_H
+#define KVS_SERVE_FILE_DIGEST_H
+
+#include <stdbool.h>
+#include <time.h>
+
+typedef struct kvs_file_digest {
+    unsigned char bytes[16];
+    bool long_rope; /* It names LongRoPE's tensors, which the server picks by its context size. */
+    struct timespec changed;
+} kvs_file_digest;
+
+/* What is remembered in `dir` holds while the file keeps its inode, size and times. False, after
+ * saying why, if the file cannot be read. */
+bool kvs_digest_file(const char *path, const char *dir, kvs_file_digest *digest);
+
+#endif

@@ -1,0 +1,130 @@
+/* Opens and closes all that the front needs, and turns signals into an orderly end. */
+#include "serve/serve.h"
+
+#include "serve/log.h"
+#include "serve/supervisor.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sodium/core.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+extern char **environ; /* NOLINT(readability-redundant-declaration): only glibc declares it. */
+
+enum {
+    STOP_SECONDS = 60,
+    SCRATCH_SHARE = 3, /* State passes through a scratch file, and must also fit in the store. */
+    KEPT_CHECKPOINTS = 64
+};
+
+static atomic_bool stop;
+static atomic_bool give_up;
+
+/* A second signal, or the alarm, means not to wait for a server that hangs. */
+static void on_signal(int number)
+{
+    (void)number;
+    if (atomic_exchange(&stop, true))
+        give_up = true;
+    else
+        alarm(STOP_SECONDS);
+}
+
+static void catch_signals(void)
+{
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigemptyset(&action.sa_mask);
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGALRM, &action, NULL);
+    /* nohup is to be obeyed. */
+    struct sigaction hang_up;
+    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+        sigaction(SIGHUP, &action, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+}
+
+static kvstow_status open_store(const kvs_serve_options *options, const char *dir,
+                                uint64_t ram_bytes, kvstow_store **store)
+{
+    kvstow_copier_options copier = {.size = sizeof copier, .backend_name = "host"};
+    kvstow_store_options settings = {.size = sizeof settings,
+                                     .ram_bytes = ram_bytes,
+                                     .kept_checkpoints = KEPT_CHECKPOINTS,
+                                     .copier = &copier,
+                                     .log = options->log,
+                                     .log_level = KVSTOW_LOG_WARNING,
+                                     .dir = dir,
+                                     .disk_bytes = dir ? options->disk_bytes : 0};
+    return kvstow_store_open(&settings, store);
+}
+
+/* Only a store knows its default, which heeds the limits of a container. */
+static uint64_t ram_budget(const kvs_serve_options *options)
+{
+    kvstow_store_stats stats = {.size = sizeof stats, .ram_budget_bytes = options->ram_bytes};
+    kvstow_store *store = NULL;
+    if (options->ram_bytes == 0 && open_store(options, NULL, 0, &store) == KVSTOW_OK)
+        kvstow_store_get_stats(store, &stats, NULL);
+    kvstow_store_close(store);
+    return stats.ram_budget_bytes;
+}
+
+static kvstow_status open_resources(kvs_resources *resources, const kvs_serve_options *options)
+{
+    kvs_scratch *scratch = &resources->scratch;
+    if (!kvs_scratch_open(scratch, options->scratch,
+                          kvs_flags_value(&resources->flags, "--slot-save-path", NULL)))
+        return KVSTOW_IO_ERROR;
+    uint64_t ram_bytes = ram_budget(options);
+    scratch->budget_bytes = scratch->fast_is_ram ? ram_bytes / SCRATCH_SHARE : 0;
+    ram_bytes -= scratch->budget_bytes;
+    kvstow_status status = open_store(options, options->dir, ram_bytes, &resources->store);
+    if (status != KVSTOW_OK) {
+        kvs_tell("%s", kvstow_message());
+        return status;
+    }
+    snprintf(resources->own_dir, sizeof resources->own_dir, "%s/serve", options->dir);
+    mkdir(resources->own_dir, 0700);
+    kvs_scratch_add_spare(scratch, resources->own_dir);
+    return KVSTOW_OK;
+}
+
+static kvstow_status run(kvs_service *service, const kvs_serve_options *options)
+{
+    kvstow_status status = open_resources(&service->resources, options);
+    kvs_front front = {0};
+    if (status == KVSTOW_OK &&
+        !(kvs_front_start(&front, service) && kvs_supervise(service, &front)))
+        status = KVSTOW_UNAVAILABLE;
+    stop = true;
+    kvs_front_stop(&front);
+    kvstow_status closed = kvstow_store_close(service->resources.store);
+    if (closed != KVSTOW_OK)
+        kvs_tell("%s", kvstow_message());
+    kvs_scratch_close(&service->resources.scratch);
+    return status == KVSTOW_OK ? closed : status;
+}
+
+kvstow_status kvs_serve(const kvs_serve_options *options)
+{
+    kvs_tell_to(options->log);
+    if (sodium_init() < 0 || curl_global_init(CURL_GLOBAL_NOTHING) != CURLE_OK) {
+        kvs_tell("libsodium or libcurl could not start");
+        return KVSTOW_UNAVAILABLE;
+    }
+    json_object_seed(0);
+    catch_signals();
+    kvs_service service = {.resources = {.stop = &stop, .give_up = &give_up},
+                           .lock = PTHREAD_MUTEX_INITIALIZER};
+    kvstow_status status = KVSTOW_INVALID;
+    if (kvs_flags_read(&service.resources.flags, options->command, environ))
+        status = run(&service, options);
+    kvs_flags_free(&service.resources.flags);
+    curl_global_cleanup();
+    return status;
+}

@@ -1,0 +1,26 @@
+/* What the supervisor tells the threads that answer clients: which run of the server is up. */
+#ifndef KVS_SERVE_SERVICE_H
+#define KVS_SERVE_SERVICE_H
+
+#include "serve/session.h"
+
+typedef struct kvs_service {
+    kvs_resources resources;
+    pthread_mutex_t lock;
+    kvs_session *session; /* The run that is loading or ready, if any. */
+    bool ready;
+    bool ever_ready;
+    atomic_bool locked_out; /* The server wants a key that kvstow does not know. */
+} kvs_service;
+
+/* Keeps a reference of its own. `session` may be NULL. */
+void kvs_service_set(kvs_service *service, kvs_session *session, bool ready);
+
+/* These return a reference, or NULL. */
+kvs_session *kvs_service_current(kvs_service *service, bool *ready);
+
+/* Sits out a restart, but not the first start: clients expect a server that is loading to say so.
+ */
+kvs_session *kvs_service_await(kvs_service *service, const kvs_patience *patience);
+
+#endif

@@ -1,0 +1,71 @@
+"""Models and servers for the tests of kvstow serve."""
+
+import os
+
+import pytest
+
+import servers
+import tiny_models
+from chats import Judge
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    if not servers.LLAMA_SERVER:
+        advice = (
+            "no llama-server: put one on PATH, or install micromamba or conda so that "
+            "`make test` fetches conda-forge's llama.cpp"
+        )
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(advice)
+    folder = tmp_path_factory.mktemp("models")
+
+    def path_of(name):
+        path = folder / f"{name}.gguf"
+        if not path.exists():
+            tiny_models.MODELS[name]().write(path)
+        return path
+
+    return path_of
+
+
+@pytest.fixture(scope="session")
+def stock(model, tmp_path_factory):
+    """Stock servers, each started once."""
+    folder = tmp_path_factory.mktemp("stock")
+    running = {}
+
+    def server_for(name, *flags):
+        if (name, flags) not in running:
+            running[name, flags] = servers.Stock(folder, model(name), "-np", 1, *flags)
+        return running[name, flags]
+
+    yield server_for
+    for server in running.values():
+        server.stop()
+
+
+@pytest.fixture(scope="session")
+def judge(stock):
+    judges = {}
+    return lambda *how: judges.setdefault(how, Judge(stock(*how, "--cache-ram", 0)))
+
+
+@pytest.fixture
+def launch(model, tmp_path):
+    """Starts kvstow serve without waiting for it. A test's fronts share one store."""
+    fronts = []
+
+    def start(name, *flags, **how):
+        path = model(name) if isinstance(name, str) else name
+        fronts.append(servers.Front(tmp_path, path, *flags, **how))
+        return fronts[-1]
+
+    yield start
+    running = [front for front in fronts if front.process.poll() is None]
+    for front, status in [(front, front.stop()) for front in running]:
+        assert status == 0, front.log()[-4000:]
+
+
+@pytest.fixture
+def serve(launch):
+    return lambda *arguments, **how: launch(*arguments, **how).ready()

@@ -1,0 +1,175 @@
+/* How the server's command is read and rewritten, and what of it makes the identity. */
+#include "serve/identity.h"
+
+#include <cmocka.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define WORDS(...) ((char *const[]){__VA_ARGS__, NULL})
+
+static char *const nothing[] = {NULL};
+static char folder[] = "/tmp/kvstow-flags-XXXXXX";
+static const char *const files[] = {"m-00001-of-00002.gguf", "m-00002-of-00002.gguf"};
+
+static void write_file(const char *path, const char *content)
+{
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(content, file);
+    fclose(file);
+}
+
+static int enter_folder(void **state)
+{
+    (void)state;
+    return mkdtemp(folder) ? chdir(folder) : -1;
+}
+
+static int remove_folder(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < KVS_LENGTH_OF(files); i++)
+        unlink(files[i]);
+    return rmdir(folder);
+}
+
+static void assert_child_command(const kvs_flags *flags, const char *slots, const char *expected)
+{
+    const char **words = kvs_flags_child_command(flags, "s.sock", slots);
+    kvs_buffer line = {0};
+    for (const char **word = words; *word; word++)
+        kvs_buffer_print(&line, "%s ", *word);
+    assert_string_equal(line.bytes, expected);
+    kvs_buffer_free(&line);
+    free(words);
+}
+
+static void the_child_gets_the_users_flags_but_for_the_address_and_the_caches(void **state)
+{
+    (void)state;
+    kvs_flags flags;
+    char *const *command = WORDS("nice", "server", "--port", "99", "-n", "-1", "--cache_reuse", "8",
+                                 "--context-shift", "-cram", "-1", "--jinja");
+    assert_true(kvs_flags_read(&flags, command, WORDS("LLAMA_ARG_PORT=7", "LLAMA_ARG_HOST=::1")));
+    assert_int_equal(flags.port, 99);
+    assert_string_equal(flags.hosts, "::1");
+    assert_child_command(&flags, "dir",
+                         "nice server -n -1 --jinja --host s.sock --cache-ram 0 --cache-reuse 0 "
+                         "--no-context-shift --slot-prompt-similarity 0.000001 --slots "
+                         "--slot-save-path dir ");
+    assert_child_command(
+        &flags, NULL,
+        "nice server -n -1 --cache_reuse 8 --context-shift -cram -1 --jinja --host s.sock ");
+    kvs_flags_free(&flags);
+}
+
+static void keys_are_gathered_as_the_server_gathers_them(void **state)
+{
+    (void)state;
+    kvs_flags flags;
+    assert_true(kvs_flags_read(&flags, WORDS("server", "--api-key", "-a,,\"b,\"\"c\""),
+                               WORDS("LLAMA_API_KEY=d")));
+    assert_int_equal(flags.key_count, 3);
+    assert_true(kvs_flags_admit(&flags, "-a") && kvs_flags_admit(&flags, "b,\"c") &&
+                kvs_flags_admit(&flags, "d"));
+    assert_false(kvs_flags_admit(&flags, "") || kvs_flags_admit(&flags, "b") ||
+                 kvs_flags_admit(&flags, NULL));
+    kvs_flags_free(&flags);
+}
+
+static kvs_identity_outcome describe(char *const *command, char *const *environment,
+                                     uint64_t context_tokens, time_t started, kvs_buffer *identity)
+{
+    kvs_flags flags;
+    assert_true(kvs_flags_read(&flags, command, environment));
+    kvs_identity_source source = {.flags = &flags,
+                                  .dir = ".",
+                                  .model_path = files[0],
+                                  .build = "b1",
+                                  .context_tokens = context_tokens,
+                                  .started.tv_sec = started};
+    kvs_identity_outcome outcome = kvs_identity_describe(&source, identity);
+    kvs_flags_free(&flags);
+    return outcome;
+}
+
+static kvs_buffer identity_of(char *const *command, char *const *environment, uint64_t context)
+{
+    kvs_buffer identity = {0};
+    assert_int_equal(describe(command, environment, context, time(NULL) + 60, &identity),
+                     KVS_IDENTITY_KNOWN);
+    return identity;
+}
+
+static bool are_same(kvs_buffer a, kvs_buffer b)
+{
+    bool same = a.length == b.length && memcmp(a.bytes, b.bytes, a.length) == 0;
+    kvs_buffer_free(&a);
+    kvs_buffer_free(&b);
+    return same;
+}
+
+static kvs_buffer bare_identity(uint64_t context_tokens)
+{
+    return identity_of(WORDS("server"), nothing, context_tokens);
+}
+
+static void unknown_settings_count_and_known_harmless_ones_do_not(void **state)
+{
+    (void)state;
+    write_file(files[0], "first");
+    write_file(files[1], "second");
+    assert_true(are_same(bare_identity(1),
+                         identity_of(WORDS("server", "-t", "4", "-ngl", "99", "--temp", "0"),
+                                     WORDS("LLAMA_ARG_N_PARALLEL=2", "HOME=/"), 2)));
+    assert_false(are_same(bare_identity(1), identity_of(WORDS("server", "--novel"), nothing, 1)));
+    assert_false(
+        are_same(bare_identity(1), identity_of(WORDS("server"), WORDS("GGML_NOVEL=1"), 1)));
+    assert_true(are_same(
+        identity_of(WORDS("server", "--yarn-orig-ctx", "8", "--rope-scale", "2"), nothing, 1),
+        identity_of(WORDS("server", "--rope_scale", "2"), WORDS("LLAMA_ARG_YARN_ORIG_CTX=8"), 1)));
+}
+
+static void every_part_of_a_model_counts(void **state)
+{
+    (void)state;
+    write_file(files[0], "first");
+    write_file(files[1], "second");
+    kvs_buffer before = bare_identity(1);
+    write_file(files[1], "Second");
+    assert_false(are_same(before, bare_identity(1)));
+}
+
+static void the_context_size_counts_where_it_picks_the_rope_factors(void **state)
+{
+    (void)state;
+    write_file(files[0], "rope_factors_long.weight");
+    write_file(files[1], "second");
+    assert_false(are_same(bare_identity(4096), bare_identity(8192)));
+}
+
+static void a_model_that_changed_after_the_start_has_no_identity(void **state)
+{
+    (void)state;
+    write_file(files[0], "first");
+    write_file(files[1], "second");
+    kvs_buffer identity = {0};
+    assert_int_equal(describe(WORDS("server"), nothing, 1, time(NULL) - 60, &identity),
+                     KVS_IDENTITY_STALE);
+    kvs_buffer_free(&identity);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_child_gets_the_users_flags_but_for_the_address_and_the_caches),
+        cmocka_unit_test(keys_are_gathered_as_the_server_gathers_them),
+        cmocka_unit_test(unknown_settings_count_and_known_harmless_ones_do_not),
+        cmocka_unit_test(every_part_of_a_model_counts),
+        cmocka_unit_test(the_context_size_counts_where_it_picks_the_rope_factors),
+        cmocka_unit_test(a_model_that_changed_after_the_start_has_no_identity),
+    };
+    return cmocka_run_group_tests(tests, enter_folder, remove_folder);
+}

@@ -1,0 +1,172 @@
+"""Runs llama-server for tests and benchmarks, alone or behind kvstow, on loopback."""
+
+import http.client
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = os.path.abspath(os.environ.get("KVSTOW_PROGRAM") or ROOT / "build" / "kvstow")
+LLAMA_SERVER = os.environ.get("KVSTOW_LLAMA_SERVER") or shutil.which("llama-server")
+PATIENCE_S = 120
+
+
+def wait_for(condition, what, patience_s=PATIENCE_S):
+    deadline = time.monotonic() + patience_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+class UnixConnection(http.client.HTTPConnection):
+    def __init__(self, path):
+        super().__init__("localhost", timeout=PATIENCE_S)
+        self.socket_path = str(path)
+
+    def connect(self):
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(self.timeout)
+        self.sock.connect(self.socket_path)
+
+
+class Server:
+    """A process that answers HTTP, with its output in a file."""
+
+    key = None
+    prefix = ""
+    port = None
+
+    def __init__(self, command, log_path, environment=None):
+        self.log_path = log_path
+        with open(log_path, "wb") as log:
+            self.process = subprocess.Popen(
+                [str(word) for word in command],
+                stdout=log,
+                stderr=log,
+                env=os.environ | (environment or {}),
+            )
+
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    def connect(self):
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=10 * PATIENCE_S)
+
+    def send(self, method, path, body=None, headers=None):
+        """Returns the open connection and the response, whose body is still to be read."""
+        if isinstance(body, dict | list):
+            body = json.dumps(body)
+        if headers is None:
+            headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        connection = self.connect()
+        try:
+            connection.request(method, self.prefix + path, body, headers)
+            return connection, connection.getresponse()
+        except BaseException:
+            connection.close()
+            raise
+
+    def request(self, method, path, body=None, headers=None):
+        connection, response = self.send(method, path, body, headers)
+        try:
+            return response, response.read()
+        finally:
+            connection.close()
+
+    def get(self, path):
+        response, body = self.request("GET", path)
+        assert response.status == 200, body
+        return json.loads(body)
+
+    def post(self, path, body, headers=None):
+        response, reply = self.request("POST", path, body, headers)
+        assert response.status == 200, reply
+        return json.loads(reply)
+
+    def is_healthy(self):
+        assert self.process.poll() is None, self.log()
+        try:
+            return self.request("GET", "/health")[0].status == 200
+        except (OSError, http.client.HTTPException):
+            return False
+
+    def tokens_read(self):
+        """Every prompt token that the model has read, for kvstow's own requests too."""
+        text = self.request("GET", "/metrics")[1].decode()
+        return int(float(re.search(r"^llamacpp:prompt_tokens_total (\S+)", text, re.M)[1]))
+
+    def stop(self, number=signal.SIGTERM):
+        if self.process.poll() is None:
+            self.process.send_signal(number)
+        try:
+            return self.process.wait(PATIENCE_S)
+        finally:
+            self.process.kill()
+
+
+def server_command(model, flags):
+    defaults = {"-t": 1, "-c": 8192}
+    words = [word for pair in defaults.items() if pair[0] not in flags for word in pair]
+    return [LLAMA_SERVER, *(["-m", model] if model else []), *words, "--metrics", *flags]
+
+
+class Stock(Server):
+    def __init__(self, folder, model, *flags, environment=None):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        command = server_command(model, ("--port", self.port, *flags))
+        super().__init__(command, folder / f"stock-{time.monotonic_ns()}.log", environment)
+        wait_for(self.is_healthy, "the server")
+
+
+class Front(Server):
+    """kvstow serve. Its store, its socket and its scratch files are all in `folder`."""
+
+    def __init__(self, folder, model, *flags, options=(), environment=None, launcher=()):
+        self.scratch = folder / "scratch"
+        self.scratch.mkdir(exist_ok=True)
+        own = ["--dir", folder / "store", *options]
+        own += [] if "--scratch" in options else ["--scratch", self.scratch]
+        own += [] if "--ram" in options else ["--ram", "512M"]
+        child = server_command(model, ("--port", 0, *flags))
+        command = [PROGRAM, "serve", *own, "--", *launcher, *child]
+        super().__init__(command, folder / f"front-{time.monotonic_ns()}.log", environment)
+
+    def find_port(self):
+        assert self.process.poll() is None, self.log()
+        found = re.search(r"kvstow: listening on https?://127.0.0.1:(\d+)\s", self.log())
+        return found and found[1]
+
+    def ready(self):
+        self.port = int(wait_for(self.find_port, "kvstow's port"))
+        wait_for(self.is_healthy, "kvstow")
+        return self
+
+    def stats(self):
+        return self.get("/kvstow/stats")
+
+    def settle(self):
+        """Waits until all that the slots hold is on disk."""
+
+        def is_settled():
+            stats = self.stats()
+            return stats["unparked_slots"] == 0 and stats["queued_writes"] == 0
+
+        wait_for(is_settled, "the slots to be parked")
+
+    def child(self):
+        listing = ["ps", "-A", "-o", "pid=,ppid="]
+        pairs = map(str.split, subprocess.check_output(listing, text=True).splitlines())
+        (child,) = [int(pid) for pid, parent in pairs if int(parent) == self.process.pid]
+        return child
+
+    def lines(self):
+        return [line for line in self.log().splitlines() if "kvstow: " in line]

@@ -1,0 +1,52 @@
+/* The counts that are picked out of replies. */
+#include "serve/usage.h"
+
+#include <cmocka.h>
+#include <string.h>
+
+static kvs_usage scan_bytewise(const char *reply)
+{
+    kvs_usage usage = {0};
+    for (; *reply; reply++)
+        kvs_usage_scan(&usage, reply, 1);
+    return usage;
+}
+
+static void every_api_gives_the_same_counts(void **state)
+{
+    (void)state;
+    const char *replies[] = {
+        "data: {\"choices\":[{\"finish_reason\":\"length\"}],\"usage\":{\"prompt_tokens\":30,"
+        "\"prompt_tokens_details\":{\"cached_tokens\":20}},"
+        "\"timings\":{\"cache_n\":20,\"prompt_n\":10,\"prompt_ms\":2.5,\"predicted_n\":4}}\n\n",
+        "{\"stop\":true,\"timings\":{\"cache_n\":20,\"prompt_n\":10,\"predicted_n\":4}}",
+        "{\"usage\":{\"cache_read_input_tokens\":20,\"input_tokens\":10,\"output_tokens\":4}}",
+        "{\"usage\":{\"input_tokens\":30,\"output_tokens\":4,"
+        "\"input_tokens_details\":{\"cached_tokens\":20}}}",
+    };
+    for (size_t i = 0; i < sizeof replies / sizeof *replies; i++) {
+        kvs_usage usage = scan_bytewise(replies[i]);
+        assert_true(usage.counted && usage.finished);
+        assert_int_equal(usage.cached_tokens, 20);
+        assert_int_equal(kvs_usage_read_tokens(&usage), 10);
+        assert_int_equal(usage.generated_tokens, 4);
+    }
+}
+
+static void what_the_model_says_is_not_counted(void **state)
+{
+    (void)state;
+    kvs_usage usage = scan_bytewise("{\"content\":\"\\\\\\\"cache_n\\\":5,\\\"stop\\\":true\\\\\","
+                                    "\"finish_reason\":null,\"stop\":false,\"predicted_n\":1}");
+    assert_false(usage.counted || usage.finished);
+    assert_int_equal(usage.generated_tokens, 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_api_gives_the_same_counts),
+        cmocka_unit_test(what_the_model_says_is_not_counted),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
