@@ -59,14 +59,18 @@ static void check_plain_bytes(kvstow_copier *copier, uint64_t bytes)
 static void unaligned_bytes_of_any_length_land_exactly(void **state)
 {
     (void)state;
-    static const uint64_t lengths[] = {1, 4097, KVS_MIB + 1, 17 * KVS_MIB + 3};
+    static const uint64_t lengths[] = {1, 4097, KVS_MIB + 1};
     for (size_t route = 0; route < route_count(); route++) {
         size_t mark = test_mark();
         kvstow_copier *copier = open_copier(route);
         for (size_t i = 0; i < COUNT_OF(lengths); i++)
             check_plain_bytes(copier, lengths[i]);
+        /* Where staging is capped, more than it holds. */
+        uint64_t pinned_bytes = route_options(route).pinned_bytes;
+        bool can_pin = pinned_bytes != KVSTOW_NONE;
+        if (can_pin && pinned_bytes)
+            check_plain_bytes(copier, pinned_bytes + KVS_MIB + 3);
         kvstow_copier_stats stats = stats_of(copier);
-        bool can_pin = route_options(route).pinned_bytes != KVSTOW_NONE;
         assert_int_equal(can_pin ? stats.staged_bytes : stats.unstaged_bytes,
                          stats.to_host_bytes + stats.to_device_bytes);
         test_release_to(mark);

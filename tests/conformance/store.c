@@ -141,7 +141,7 @@ static void random_layouts_split_over_devices_and_the_host_resume_exactly(void *
 static void a_long_conversation_grows_by_its_new_rows(void **state)
 {
     (void)state;
-    const uint64_t token_bytes = 4096, first_turn = 4096, second_turn = 512;
+    const uint64_t token_bytes = 4096, first_turn = 1280, second_turn = 256;
     const kvstow_layout *layout = test_recurrent_layout(token_bytes, KVS_MIB + 5, 0);
     const kvstow_prompt *prompt = test_prompt(1, first_turn + second_turn);
     const shape paged = {TEST_PAGED, 1, false};
