@@ -17,7 +17,7 @@ export JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
 MAKEFLAGS += --no-print-directory
 
-cmake = cmake -G Ninja -S . --log-level=NOTICE $(OPTIONS)
+cmake = cmake -G Ninja -S . --log-level=NOTICE --no-warn-unused-cli $(OPTIONS)
 ninja = ninja -j $(JOBS) -C
 run = scripts/with-tools.sh
 ctest = ctest -j $(JOBS) --output-on-failure --no-tests=error $(TESTS) --test-dir
