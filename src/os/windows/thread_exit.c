@@ -2,7 +2,6 @@
  * the thread's end, HIP included, and outside the loader lock. */
 #include "os/thread_exit.h"
 
-#include "os/memory.h"
 #include "os/report.h"
 #include "os/windows/win32.h"
 
@@ -39,7 +38,7 @@ static void NTAPI run_hooks(void *latest)
         return;
     for (hook *next = latest; next;) {
         hook taken = *next;
-        kvs_free(next);
+        HeapFree(GetProcessHeap(), 0, next);
         if (thread_is_exiting(&taken))
             taken.run(taken.argument);
         next = taken.earlier;
@@ -65,10 +64,14 @@ bool kvs_at_thread_exit(void (*run)(void *), void *argument)
         kvs_set_message("Windows has no fiber-local slot left for kvstow's thread-exit hook");
         return false;
     }
-    hook latest = {FlsGetValue(slot), run, argument, GetCurrentThreadId(), current_fiber()};
-    hook *added = kvs_duplicate(&latest, 1, sizeof latest);
-    if (added && FlsSetValue(slot, added))
-        return true;
-    kvs_free(added);
+    /* Not through the system table: this belongs to the thread, and outlives every store. */
+    hook *added = HeapAlloc(GetProcessHeap(), 0, sizeof *added);
+    if (added) {
+        *added = (hook){FlsGetValue(slot), run, argument, GetCurrentThreadId(), current_fiber()};
+        if (FlsSetValue(slot, added))
+            return true;
+        HeapFree(GetProcessHeap(), 0, added);
+    }
+    kvs_set_message("there is no memory for kvstow's thread-exit hook");
     return false;
 }

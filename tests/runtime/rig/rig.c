@@ -10,19 +10,9 @@ bool through_store;
 static bool pageable_copies_allowed;
 static void *unmapped;
 
-/* On Windows a thread's first lane leaves an exit hook, which no test should count as its leak. */
-static void hook_this_thread(void)
-{
-#ifdef _WIN32
-    door_park(door_open_plain(), chat_make((chat_spec){0}));
-    test_release_to(0);
-#endif
-}
-
 void rig_load(int argument_count, char **arguments)
 {
     gpu = load_fake(argument_count > 1 ? arguments[1] : "the missing argument");
-    hook_this_thread();
     if (argument_count > 2)
         cmocka_set_test_filter(arguments[2]);
 }
