@@ -30,12 +30,9 @@ if(KVSTOW_HAS_XXH_DISPATCH)
   target_compile_definitions(kvstow_objects PRIVATE KVS_XXH_DISPATCH)
 endif()
 
-file(GLOB rooms CONFIGURE_DEPENDS
-  backend/CMakeLists.txt tier/disk/CMakeLists.txt store/file/CMakeLists.txt)
-foreach(room ${rooms})
-  cmake_path(GET room PARENT_PATH room)
-  add_subdirectory(${room})
-endforeach()
+add_subdirectory(backend)
+add_subdirectory(tier/disk)
+add_subdirectory(store/file)
 
 add_library(kvstow SHARED $<TARGET_OBJECTS:kvstow_objects>)
 add_library(kvstow_static STATIC $<TARGET_OBJECTS:kvstow_objects>)
@@ -57,6 +54,6 @@ if(NOT WIN32)
   set_target_properties(kvstow PROPERTIES LINK_DEPENDS ${exports})
 endif()
 
-if(KVSTOW_PROGRAM AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cli/CMakeLists.txt)
+if(KVSTOW_PROGRAM)
   add_subdirectory(cli)
 endif()
