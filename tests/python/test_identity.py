@@ -199,3 +199,14 @@ def test_a_cache_resumed_under_one_adapter_is_not_parked_under_another(store):
         assert prompts.park(IDS, cache) == 0
         assert "adapters changed" in prompts.last.bypass
         assert not hits(prompts)
+
+
+def test_a_park_just_after_a_change_publishes_nothing_under_the_old_identity(store):
+    model = build("qwen3_next")
+    prompts, norm = PromptCache(store, model), model.model.layers[0].input_layernorm.weight.data
+    norm += 1
+    assert prompts.park(IDS, read(model, IDS[:, :20])[1]) == 20
+    assert hits(prompts)
+    norm -= 1
+    assert not hits(prompts)
+    assert store.stats().parks == 1

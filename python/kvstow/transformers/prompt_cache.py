@@ -16,8 +16,9 @@ from ..layout import Layout
 from ..prompt import Prompt, Tokens
 from ..store import Store
 from . import _bypass
-from ._attempt import Attempt
 from ._checkpoints import Planner
+from ._early_park import EarlyPark
+from ._early_resume import EarlyResume
 from ._model import Model
 from ._notes import Notes, find_length
 from ._setup import Setup, Setups
@@ -94,28 +95,18 @@ class PromptCache:
         """
         report = self._begin()
         ids = _as_ids(input_ids)
-        tokens = length_of(past_key_values)
-        setup = self._setups.current()
-        notes = self._notes.on(past_key_values)
-        if tokens is None:
-            tokens = notes.get("tokens") or find_length(self._model, past_key_values, ids)
-        if tokens is None:
-            raise errors.InvalidError(
-                "the cache does not say how many tokens it holds, and input_ids does not show it; "
-                "create the PromptCache before the model fills the cache"
-            )
-        if tokens > ids.shape[1]:
-            raise errors.InvalidError(
-                f"the cache holds {tokens} tokens but input_ids only {ids.shape[1]}; "
-                "pass the whole conversation"
-            )
-        reason = self._reason(setup, ids[:, :tokens]) if tokens else "the cache is empty"
-        if notes.get("identity", setup.snapshot.digest) != setup.snapshot.digest:
-            reason = (
-                "the weights, the configuration or the adapters changed while the cache was used"
-            )
-        if not self._bypassed(report, reason):
-            self._park(report, setup, ids[:, :tokens], past_key_values)
+        ids = ids[:, : self._length(past_key_values, ids)]
+        with contextlib.closing(EarlyPark(self.store, self.prompt(ids), past_key_values)) as early:
+            # The model has rarely changed, so the state is on its way while that is checked.
+            last = self._setups.last
+            if not self._reason_not_to_park(last, ids, past_key_values):
+                early.start(last)
+            setup = self._setups.current()
+            if early.setup is not setup:
+                if self._bypassed(report, self._reason_not_to_park(setup, ids, past_key_values)):
+                    return 0
+                early.start(setup)
+            report.parked_tokens = early.finish()
         return report.parked_tokens
 
     def resume(self, input_ids: Tokens) -> tuple[Any, int]:
@@ -207,17 +198,17 @@ class PromptCache:
 
     def _resume(self, report: Report, ids: torch.Tensor) -> tuple[Setup | None, Any, int]:
         """The model's setup, or None for a bypass, and then the cache and its length."""
-        with contextlib.closing(Attempt(self.store, self.prompt(ids))) as attempt:
+        with contextlib.closing(EarlyResume(self.store, self.prompt(ids))) as early:
             # The model has rarely changed, so the state is on its way while that is checked.
             last = self._setups.last
             if last.device == self._model.core.device and not self._reason(last, ids):
-                attempt.start(last)
+                early.start(last)
             setup = self._setups.current()
-            if attempt.setup is not setup:
+            if early.setup is not setup:
                 if self._bypassed(report, self._reason(setup, ids)):
                     return None, None, 0
-                attempt.start(setup)
-            cache, tokens = attempt.finish(
+                early.start(setup)
+            cache, tokens = early.finish(
                 lambda error: self._bypassed(report, f"a resume failed: {error}")
             )
         if tokens:
@@ -229,9 +220,21 @@ class PromptCache:
     def _note(self, cache: Any, setup: Setup, tokens: int) -> None:
         self._notes.on(cache).update(identity=setup.snapshot.digest, tokens=tokens)
 
-    def _park(self, report: Report, setup: Setup, ids: torch.Tensor, cache: Any) -> None:
-        sources = setup.trial.state.sources(cache, ids.shape[1])
-        report.parked_tokens = self.store.park(setup.layout, self.prompt(ids), sources).tokens
+    def _length(self, cache: Any, ids: torch.Tensor) -> int:
+        tokens = length_of(cache)
+        if tokens is None:
+            tokens = self._notes.on(cache).get("tokens") or find_length(self._model, cache, ids)
+        if tokens is None:
+            raise errors.InvalidError(
+                "the cache does not say how many tokens it holds, and input_ids does not show it; "
+                "create the PromptCache before the model fills the cache"
+            )
+        if tokens > ids.shape[1]:
+            raise errors.InvalidError(
+                f"the cache holds {tokens} tokens but input_ids only {ids.shape[1]}; "
+                "pass the whole conversation"
+            )
+        return tokens
 
     def _try_park(self, report: Report, setup: Setup, ids: torch.Tensor, cache: Any) -> None:
         """A reply is worth more than its state, so nothing here is an error."""
@@ -241,7 +244,9 @@ class PromptCache:
             elif length_of(cache) not in (None, ids.shape[1]):
                 self._bypassed(report, "generate did not keep the conversation in the given cache")
             else:
-                self._park(report, setup, ids, cache)
+                sources = setup.trial.state.sources(cache, ids.shape[1])
+                parked = self.store.park(setup.layout, self.prompt(ids), sources)
+                report.parked_tokens = parked.tokens
         except errors.TooShortError as error:
             report.bypass = str(error)  # The store's own setting deserves no warning.
         except errors.Error as error:
@@ -251,6 +256,11 @@ class PromptCache:
         if module := setup.snapshot.random_module:
             return f"{module} is in training mode, with dropout or checkpointing; call model.eval()"
         return _bypass.for_adapters(self._model) or _bypass.for_tokens(self._model, ids)
+
+    def _reason_not_to_park(self, setup: Setup, ids: torch.Tensor, cache: Any) -> str | None:
+        if self._notes.on(cache).get("identity") not in (None, setup.snapshot.digest):
+            return "the weights, the configuration or the adapters changed while the cache was used"
+        return self._reason(setup, ids) if ids.numel() else "the cache is empty"
 
     def _begin(self) -> Report:
         self._thread.report = report = Report()

@@ -15,7 +15,7 @@ from ._setup import Setup
 TRIES = 3
 
 
-class Attempt:
+class EarlyResume:
     def __init__(self, store: Store, prompt: Prompt) -> None:
         self.setup: Setup | None = None
         self._store = store
