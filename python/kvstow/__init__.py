@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ._arguments import parse_bytes
 from ._library import library as _library_functions
+from .conversation_file import FileSummary
 from .errors import (
     CancelledError,
     ClosedError,
@@ -47,6 +48,7 @@ __all__ = [
     "DeviceError",
     "DeviceLostError",
     "Error",
+    "FileSummary",
     "Folder",
     "Hit",
     "IncompleteError",

@@ -39,6 +39,7 @@ _placement = POINTER(native.placement)
 _prompt = POINTER(native.prompt)
 _result = POINTER(native.result)
 _match = POINTER(native.match)
+_file = c_char_p, POINTER(native.file_options), POINTER(native.file_summary)
 _upkeep = POINTER(native.upkeep_options), POINTER(native.upkeep_report)
 
 # The result, then the arguments.
@@ -91,6 +92,8 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "folder_purge_layout": (_status, _handle, c_char_p),
     "folder_verify": (_status, _handle, *_upkeep),
     "folder_gc": (_status, _handle, *_upkeep),
+    "export": (_status, _handle, *_file),
+    "import": (_status, _handle, *_file),
 }
 
 

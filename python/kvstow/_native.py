@@ -197,3 +197,5 @@ upkeep_report = struct(
     removed_bytes=c_uint64,
     foreign_files=c_uint64,
 )
+file_options = struct("file_options", progress=progress_fn, context=c_void_p)
+file_summary = struct("file_summary", tokens=c_uint64, file_bytes=c_uint64)

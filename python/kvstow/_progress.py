@@ -12,8 +12,8 @@ Progress = Callable[[int, int], object]
 
 
 class LongCall:
-    def __init__(self, store: Handle, progress: Progress | None) -> None:
-        self._store = store
+    def __init__(self, handle: Handle, progress: Progress | None) -> None:
+        self._handle = handle
         self._progress = progress
         self._failure: BaseException | None = None
         self.callback = native.progress_fn(self._report)
@@ -25,11 +25,11 @@ class LongCall:
                 self._progress(done_bytes, total_bytes)
         except BaseException as failure:  # ctypes would print it and carry on.
             self._failure = failure
-        return int(self._failure is not None or self._store.closed)
+        return int(self._failure is not None or self._handle.closed)
 
     def run(self, function: Any, *arguments: Any, allow: int = native.OK) -> None:
         try:
-            interruptibly(lambda: self._store.call(function, *arguments, allow=allow))
+            interruptibly(lambda: self._handle.call(function, *arguments, allow=allow))
         except BaseException as failure:
             self._failure = self._failure or failure
         if self._failure:

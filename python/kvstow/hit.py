@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _native as native
-from ._arguments import unsigned
+from ._arguments import Path, unsigned
 from ._handle import Handle
 from ._library import library
+from ._progress import Progress
+from .conversation_file import FileSummary, transfer
 from .layout import Layout
 from .operation import Operation, Result
 from .placement import Placement, Places, as_placement
@@ -79,6 +81,11 @@ class Hit:
         described = placement._native(destination=True)
         self._handle.call(library.kvstow_resume_start, described, operation._handle.pointer)
         return operation
+
+    def export_file(self, path: Path, *, progress: Progress | None = None) -> FileSummary:
+        """Writes the state at the hit's end to a conversation file, which replaces `path` at once
+        or not at all."""
+        return transfer(self._handle, library.kvstow_export, path, progress)
 
     def release(self) -> None:
         self._handle.close()

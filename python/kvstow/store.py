@@ -9,6 +9,8 @@ from . import _native as native
 from ._arguments import Path, Size, size_option, unsigned
 from ._handle import Handle, call, interruptibly
 from ._library import library
+from ._progress import Progress
+from .conversation_file import FileSummary, transfer
 from .folder import Folder
 from .hit import Hit, Match, match_from
 from .layout import Layout, Running, pointer_of
@@ -108,7 +110,7 @@ class Store:
 
     @property
     def folder(self) -> Folder:
-        """Listing and upkeep of `dir`, and conversation files."""
+        """Listing and upkeep of `dir`."""
         return Folder(self, self._handle)
 
     def warm(self, size: Size, *, timeout: float | None = None) -> None:
@@ -179,6 +181,10 @@ class Store:
         query = pointer_of(layout), native_prompt(prompt), _limit(limit)
         self._handle.call(library.kvstow_probe, *query, filled, allow=native.MISS)
         return match_from(filled)
+
+    def import_file(self, path: Path, *, progress: Progress | None = None) -> FileSummary:
+        """Verifies a conversation file and parks it, at once or not at all."""
+        return transfer(self._handle, library.kvstow_import, path, progress)
 
     def pin(self, layout: Layout, prompt: Prompt | Tokens) -> bool:
         """Keeps a prefix from eviction and removal. False unless it is stored whole."""

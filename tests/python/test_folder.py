@@ -118,6 +118,28 @@ def test_ctrl_c_stops_long_work(store):
     assert len(calls) == 1
 
 
+def test_a_conversation_file_carries_state_to_any_store(store, tmp_path):
+    file, steps = tmp_path / "a файл.kvstow", []
+    summary = store.find(plain_layout(), IDS).export_file(file)
+    assert summary == kvstow.FileSummary(600, file.stat().st_size)
+    with kvstow.Store("64M", memory_floor=0, secret=b"\0other") as other:
+        assert other.import_file(file, progress=lambda *step: steps.append(step)) == summary
+        assert resumed(other, plain_layout(), IDS) == state(plain_layout(), IDS)
+    assert steps[-1][0] == steps[-1][1]
+
+
+def test_a_bad_conversation_file_is_refused_and_a_stopped_export_changes_nothing(store, tmp_path):
+    file = tmp_path / "notes.txt"
+    with pytest.raises(OSError, match=r"notes\.txt"):
+        store.import_file(file)
+    file.write_text("not a conversation")
+    with pytest.raises(kvstow.DamagedError):
+        store.import_file(file)
+    with pytest.raises(ZeroDivisionError):
+        store.find(plain_layout(), IDS).export_file(file, progress=lambda done, total: 1 / 0)
+    assert file.read_text() == "not a conversation"
+
+
 def test_folder_calls_need_a_folder():
     with kvstow.Store("64M") as store, pytest.raises(kvstow.UnavailableError):
         store.folder.list()

@@ -9,7 +9,7 @@ from child import ROOT, output_of, run
 from kvstow import _library, _native, errors
 
 INCLUDE = ROOT / "include"
-BOUND_HEADERS = ["status.h", "kvstow.h", "folder.h"]
+BOUND_HEADERS = ["status.h", "kvstow.h", "folder.h", "conversation_file.h"]
 # The binding starts these and waits in slices, so that Ctrl-C works.
 REPLACED = {"park", "resume", "park_part"}
 

@@ -1,0 +1,23 @@
+"""Conversation files: one conversation's state in one portable file."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from . import _arguments
+from . import _native as native
+from ._arguments import Path
+from ._handle import Handle
+from ._progress import LongCall, Progress
+
+
+@dataclass(frozen=True)
+class FileSummary:
+    tokens: int
+    file_bytes: int
+
+
+def transfer(handle: Handle, function: Any, path: Path, progress: Progress | None) -> FileSummary:
+    work, summary = LongCall(handle, progress), native.new(native.file_summary)
+    options = native.new(native.file_options, progress=work.callback)
+    work.run(function, _arguments.path(path, "path"), options, summary)
+    return FileSummary(**native.values(summary))
