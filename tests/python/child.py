@@ -10,18 +10,18 @@ import kvstow
 
 ROOT = Path(__file__).resolve().parents[2]
 PATH = os.pathsep.join([str(Path(kvstow.__file__).parents[1]), str(Path(__file__).parent)])
+# Without bytecode, each process would spend seconds compiling torch and transformers.
+ENVIRONMENT = {"PYTHONPATH": PATH, "PYTHONDONTWRITEBYTECODE": "", "OMP_NUM_THREADS": "1"}
 
 
-def run(*arguments, cwd=None, **environment):
-    finished = subprocess.run(
+def run(*arguments, **environment):
+    return subprocess.run(
         [sys.executable, *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": PATH} | environment,
-        cwd=cwd,
+        env=os.environ | ENVIRONMENT | environment,
         capture_output=True,
         text=True,
         timeout=500,
     )
-    return finished
 
 
 def output_of(code, *arguments):
