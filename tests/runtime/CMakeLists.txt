@@ -19,8 +19,13 @@ function(add_runtime_test topic)
   endforeach()
 endfunction()
 
+# HIP 6 runs the same code as HIP 7 but for the batch call, so sanitizers leave it out.
+set(fakes cuda hip7)
+if(NOT KVSTOW_SANITIZE)
+  list(APPEND fakes hip6)
+endif()
 foreach(topic arena errors every_call lanes layer_split ledger ordering placements staging)
-  add_runtime_test(${topic} cuda hip6 hip7)
+  add_runtime_test(${topic} ${fakes})
 endforeach()
 add_runtime_test(old_hip hip5)
 

@@ -79,7 +79,8 @@ static bool fail_one_call(fake_fault fault, uint64_t row_bytes)
         gpu->inject(&fault);
         rig_allow_pageable_copies();
     }
-    door *way = door_open((kvstow_copier_options){.pinned_bytes = pipelined ? KVS_MIB : 0}, 0);
+    door *way =
+        door_open((kvstow_copier_options){.pinned_bytes = pipelined ? KVS_MIB : 0}, KVS_MIB);
     chat *earlier = make_chat(2, ON(SITE_HEAP), SHORT_ROW_BYTES);
     chat *talk = make_chat(1, CHAT_SITES, row_bytes);
     assert_ok(door_park(way, earlier));

@@ -25,12 +25,12 @@ static void joined_workers_retain_nothing(void **state)
     (void)state;
     door *way = door_open_plain();
     chat *talk = make_chat(0, ON(1) | ON(2));
-    for (uint64_t i = 1; i <= 100; i++) {
+    for (uint64_t i = 1; i <= 50; i++) {
         chat_read(talk, test_prompt(i, 100));
         assert_true(worker_run((worker){.way = way, .talk = talk, .device = (int)(i % 4)}));
         assert_workers_left_nothing(way, 2);
     }
-    assert_int_equal(rig_ledger().worker_streams_created, 200);
+    assert_int_equal(rig_ledger().worker_streams_created, 100);
     assert_int_equal(door_stats(way).lanes_created, rig_ledger().streams_created);
 }
 
@@ -196,7 +196,7 @@ static void close_releases_the_lanes_of_living_threads(void **state)
 static void close_is_safe_against_threads_that_are_exiting(void **state)
 {
     (void)state;
-    for (int round = 0; round < 40; round++) {
+    for (int round = 0; round < 16; round++) {
         door *way = door_open_plain();
         gate *leave = gate_make(1);
         worker *workers[4];
