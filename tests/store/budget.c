@@ -140,6 +140,20 @@ static void scattered_free_memory_serves_one_large_checkpoint(void **state)
         assert_int_equal(test_resume(store, small, test_prompt(chat, 1)), 1);
 }
 
+static void pins_inside_chunks_stay_within_the_budget(void **state)
+{
+    (void)state;
+    kvstow_store *store = test_store((kvstow_store_options){.ram_bytes = 64 * KVS_KIB});
+    const kvstow_layout *layout = test_plain_layout(4, 0);
+    const kvstow_prompt *prompt = test_prompt(1, 1000);
+    assert_ok(test_park(store, layout, prompt, NULL));
+    for (uint64_t tokens = 1; tokens <= 1000; tokens++) {
+        kvstow_status status = kvstow_pin(store, layout, test_prefix(prompt, tokens));
+        assert_true(status == KVSTOW_OK || status == KVSTOW_NO_ROOM || status == KVSTOW_MISS);
+        assert_true(test_stats(store).ram_used_bytes <= 64 * KVS_KIB);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -152,6 +166,7 @@ int main(void)
         TEST(the_index_counts_against_the_budget),
         TEST(unused_hits_and_cancelled_resumes_leave_the_whole_budget_usable),
         TEST(scattered_free_memory_serves_one_large_checkpoint),
+        TEST(pins_inside_chunks_stay_within_the_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
