@@ -28,10 +28,10 @@ enum {
     KVS_FILE_DIRECT = 8     /* Past the page cache. EINVAL, now or later, if that is refused. */
 };
 
-typedef struct kvs_span {
+typedef struct kvs_file_span {
     void *memory;
     size_t bytes;
-} kvs_span;
+} kvs_file_span;
 
 typedef struct kvs_file_facts {
     uint64_t bytes;
@@ -42,10 +42,10 @@ typedef struct kvs_file_facts {
 } kvs_file_facts;
 
 /* A sign of life that ends with the process, and that a forked child does not keep up. */
-typedef struct kvs_claim {
+typedef struct kvs_life_sign {
     void *mapping;
     kvs_file file;
-} kvs_claim;
+} kvs_life_sign;
 
 /* Returns 0 to go on; anything else ends the listing and becomes its result. */
 typedef int (*kvs_name_fn)(void *context, const char *name);
@@ -55,9 +55,9 @@ typedef struct kvs_file_table {
     /* The file is closed whatever it returns. */
     int (*close)(kvs_file file);
     /* These may move fewer bytes than asked for. A read of none is the end of the file. */
-    int (*read)(kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
+    int (*read)(kvs_file file, uint64_t offset, const kvs_file_span *spans, size_t count,
                 uint64_t *moved);
-    int (*write)(kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
+    int (*write)(kvs_file file, uint64_t offset, const kvs_file_span *spans, size_t count,
                  uint64_t *moved);
     int (*sync)(kvs_file file);
     int (*resize)(kvs_file file, uint64_t bytes);
@@ -75,16 +75,16 @@ typedef struct kvs_file_table {
 
     /* Excludes every other opening of the file, or gives EWOULDBLOCK. */
     int (*try_lock)(kvs_file file);
-    /* Creates the file and locks it until kvs_claim_end. */
-    int (*claim)(const char *path, kvs_claim *claim);
+    /* Creates the file and locks it until kvs_life_sign_end. */
+    int (*claim)(const char *path, kvs_life_sign *claim);
 } kvs_file_table;
 
 extern kvs_file_table kvs_files;
 
 /* Whole transfers through the table. They use up the spans; a read that meets the end of the file
  * gives ENODATA. */
-int kvs_file_read_spans(kvs_file file, uint64_t offset, kvs_span *spans, size_t count);
-int kvs_file_write_spans(kvs_file file, uint64_t offset, kvs_span *spans, size_t count);
+int kvs_file_read_spans(kvs_file file, uint64_t offset, kvs_file_span *spans, size_t count);
+int kvs_file_write_spans(kvs_file file, uint64_t offset, kvs_file_span *spans, size_t count);
 int kvs_file_read(kvs_file file, uint64_t offset, void *memory, size_t bytes);
 int kvs_file_write(kvs_file file, uint64_t offset, const void *memory, size_t bytes);
 
@@ -95,7 +95,7 @@ kvstow_status kvs_file_failure(int error, const char *action, const char *path);
 /* These cannot fail. */
 void kvs_file_unlock(kvs_file file);
 void kvs_file_drop_cache(kvs_file file);
-void kvs_claim_end(kvs_claim *claim);
+void kvs_life_sign_end(kvs_life_sign *claim);
 void kvs_pause_ns(uint64_t nanoseconds);
 
 /* The path from the root, for an existing file. The caller frees it with kvs_free. */

@@ -84,11 +84,11 @@ static int close_file(kvs_file file)
     return error ? error : close_error;
 }
 
-static int move(test_call kind, kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
-                uint64_t *moved)
+static int move(test_call kind, kvs_file file, uint64_t offset, const kvs_file_span *spans,
+                size_t count, uint64_t *moved)
 {
     call made = enter(kind, NULL, file);
-    kvs_span half = {spans->memory, (spans->bytes + 1) / 2};
+    kvs_file_span half = {spans->memory, (spans->bytes + 1) / 2};
     bool is_short = made.error == TEST_SHORT;
     *moved = 0;
     int error = made.error > 0
@@ -102,13 +102,13 @@ static int move(test_call kind, kvs_file file, uint64_t offset, const kvs_span *
     return error;
 }
 
-static int read_file(kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
+static int read_file(kvs_file file, uint64_t offset, const kvs_file_span *spans, size_t count,
                      uint64_t *moved)
 {
     return move(TEST_READ, file, offset, spans, count, moved);
 }
 
-static int write_file(kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
+static int write_file(kvs_file file, uint64_t offset, const kvs_file_span *spans, size_t count,
                       uint64_t *moved)
 {
     return move(TEST_WRITE, file, offset, spans, count, moved);
@@ -194,7 +194,7 @@ static int try_lock(kvs_file file)
     return leave(&made, made.error ? made.error : real.try_lock(file), NULL);
 }
 
-static int claim_file(const char *path, kvs_claim *claim)
+static int claim_file(const char *path, kvs_life_sign *claim)
 {
     call made = enter(TEST_CLAIM, path, 0);
     return leave(&made, made.error ? made.error : real.claim(path, claim), NULL);

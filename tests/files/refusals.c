@@ -137,18 +137,18 @@ static int open_in_turn(const char *path, unsigned flags, kvs_file *file)
     return strikes() ? EIO : real_files.open(path, flags, file);
 }
 
-static int read_in_turn(kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
+static int read_in_turn(kvs_file file, uint64_t offset, const kvs_file_span *spans, size_t count,
                         uint64_t *moved)
 {
     return strikes() ? EIO : real_files.read(file, offset, spans, count, moved);
 }
 
 /* Every write that succeeds is short. */
-static int write_in_turn(kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
+static int write_in_turn(kvs_file file, uint64_t offset, const kvs_file_span *spans, size_t count,
                          uint64_t *moved)
 {
     (void)count;
-    kvs_span some = {spans->memory, kvs_min(spans->bytes, 3000)};
+    kvs_file_span some = {spans->memory, kvs_min(spans->bytes, 3000)};
     return strikes() ? ENOSPC : real_files.write(file, offset, &some, 1, moved);
 }
 

@@ -39,8 +39,8 @@ static int close_file(kvs_file file)
     return close(file) < 0 && errno != EINTR ? errno : 0;
 }
 
-static int move(bool writing, kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
-                uint64_t *moved)
+static int move(bool writing, kvs_file file, uint64_t offset, const kvs_file_span *spans,
+                size_t count, uint64_t *moved)
 {
     struct iovec vector[KVS_MOST_SPANS];
     int used = (int)kvs_min(count, KVS_MOST_SPANS);
@@ -57,13 +57,13 @@ static int move(bool writing, kvs_file file, uint64_t offset, const kvs_span *sp
     return error_of(result);
 }
 
-static int read_file(kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
+static int read_file(kvs_file file, uint64_t offset, const kvs_file_span *spans, size_t count,
                      uint64_t *moved)
 {
     return move(false, file, offset, spans, count, moved);
 }
 
-static int write_file(kvs_file file, uint64_t offset, const kvs_span *spans, size_t count,
+static int write_file(kvs_file file, uint64_t offset, const kvs_file_span *spans, size_t count,
                       uint64_t *moved)
 {
     return move(true, file, offset, spans, count, moved);
@@ -184,9 +184,9 @@ static bool is_locked(const char *path)
 
 /* A lock lasts as long as its opening of the file, and a child inherits descriptors. So only a
  * mapping that is not inherited holds the opening, wherever the system lets it. */
-static int claim_file(const char *path, kvs_claim *claim)
+static int claim_file(const char *path, kvs_life_sign *claim)
 {
-    *claim = (kvs_claim){NULL, KVS_NO_FILE};
+    *claim = (kvs_life_sign){NULL, KVS_NO_FILE};
     int error =
         open_file(path, KVS_FILE_WRITE | KVS_FILE_CREATE | KVS_FILE_EXCLUSIVE, &claim->file);
     if (!error)
@@ -195,14 +195,14 @@ static int claim_file(const char *path, kvs_claim *claim)
     if (mapping != MAP_FAILED) {
         madvise(mapping, 1, MADV_DONTFORK);
         close(claim->file);
-        *claim = (kvs_claim){mapping, KVS_NO_FILE};
+        *claim = (kvs_life_sign){mapping, KVS_NO_FILE};
         if (!is_locked(path)) {
             error = open_file(path, KVS_FILE_WRITE, &claim->file);
             error = error ? error : try_lock(claim->file);
         }
     }
     if (error)
-        kvs_claim_end(claim);
+        kvs_life_sign_end(claim);
     return error;
 }
 
@@ -236,13 +236,13 @@ void kvs_file_drop_cache(kvs_file file)
     posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
 }
 
-void kvs_claim_end(kvs_claim *claim)
+void kvs_life_sign_end(kvs_life_sign *claim)
 {
     if (claim->mapping)
         munmap(claim->mapping, 1);
     if (claim->file != KVS_NO_FILE)
         close(claim->file);
-    *claim = (kvs_claim){NULL, KVS_NO_FILE};
+    *claim = (kvs_life_sign){NULL, KVS_NO_FILE};
 }
 
 void kvs_pause_ns(uint64_t nanoseconds)

@@ -5,7 +5,8 @@
 
 #include <string.h>
 
-static int transfer(bool writing, kvs_file file, uint64_t offset, kvs_span *spans, size_t count)
+static int transfer(bool writing, kvs_file file, uint64_t offset, kvs_file_span *spans,
+                    size_t count)
 {
     uint64_t moved = 0;
     for (;;) {
@@ -13,7 +14,7 @@ static int transfer(bool writing, kvs_file file, uint64_t offset, kvs_span *span
             moved -= spans->bytes;
         if (!count)
             return 0;
-        *spans = (kvs_span){(char *)spans->memory + moved, spans->bytes - moved};
+        *spans = (kvs_file_span){(char *)spans->memory + moved, spans->bytes - moved};
         int error = (writing ? kvs_files.write : kvs_files.read)(
             file, offset, spans, kvs_min(count, KVS_MOST_SPANS), &moved);
         if (error)
@@ -25,24 +26,24 @@ static int transfer(bool writing, kvs_file file, uint64_t offset, kvs_span *span
     }
 }
 
-int kvs_file_read_spans(kvs_file file, uint64_t offset, kvs_span *spans, size_t count)
+int kvs_file_read_spans(kvs_file file, uint64_t offset, kvs_file_span *spans, size_t count)
 {
     return transfer(false, file, offset, spans, count);
 }
 
-int kvs_file_write_spans(kvs_file file, uint64_t offset, kvs_span *spans, size_t count)
+int kvs_file_write_spans(kvs_file file, uint64_t offset, kvs_file_span *spans, size_t count)
 {
     return transfer(true, file, offset, spans, count);
 }
 
 int kvs_file_read(kvs_file file, uint64_t offset, void *memory, size_t bytes)
 {
-    return transfer(false, file, offset, &(kvs_span){memory, bytes}, 1);
+    return transfer(false, file, offset, &(kvs_file_span){memory, bytes}, 1);
 }
 
 int kvs_file_write(kvs_file file, uint64_t offset, const void *memory, size_t bytes)
 {
-    return transfer(true, file, offset, &(kvs_span){(void *)memory, bytes}, 1);
+    return transfer(true, file, offset, &(kvs_file_span){(void *)memory, bytes}, 1);
 }
 
 static const char *remedy(int error)

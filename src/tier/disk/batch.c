@@ -2,10 +2,11 @@
  * turn, and settles in a third, once those names are synced. */
 #include "tier/disk/batch.h"
 
+#include "tier/disk/crowd.h"
+#include "tier/disk/draft.h"
 #include "tier/disk/evict.h"
 #include "tier/disk/layouts.h"
 #include "tier/disk/match.h"
-#include "tier/disk/object_writer.h"
 #include "tier/disk/purge_log.h"
 #include "tier/disk/search.h"
 #include "tier/disk/work.h"
@@ -13,20 +14,20 @@
 struct kvs_batch {
     kvs_disk *disk;
     const kvs_path *path;
-    kvs_hold hold;
+    kvs_holder hold;
     uint64_t purge_mark, evicted_bytes;
     kvs_failure outcome; /* What ends the batch without undoing its turn. */
     bool writes_layout;
     size_t count;
-    kvs_writer writers[]; /* The layout's, and then `count` more. */
+    kvs_draft drafts[]; /* The layout's, and then `count` more. */
 };
 
 static const kvs_head *last_head(const kvs_batch *batch)
 {
-    return &batch->writers[batch->count].head;
+    return &batch->drafts[batch->count].head;
 }
 
-static size_t first_writer(const kvs_batch *batch)
+static size_t first_draft(const kvs_batch *batch)
 {
     return batch->writes_layout ? 0 : 1;
 }
@@ -36,8 +37,8 @@ void kvs_disk_abort(kvs_batch *batch)
     if (!batch)
         return;
     for (size_t i = 0; i <= batch->count; i++)
-        kvs_writer_end(&batch->writers[i]);
-    kvs_hold_end(batch->disk, &batch->hold);
+        kvs_draft_end(&batch->drafts[i]);
+    kvs_holder_end(batch->disk, &batch->hold);
     kvs_report_fallback(batch->disk);
     kvs_free(batch);
 }
@@ -48,7 +49,7 @@ static bool rests_on(const kvs_batch *batch, const kvs_object *segment)
     if (segment->matched % batch->path->layout->spec.chunk_tokens == 0)
         return true;
     for (size_t i = 1; i <= batch->count; i++) {
-        const kvs_head *head = &batch->writers[i].head;
+        const kvs_head *head = &batch->drafts[i].head;
         if (head->chunk_start <= segment->start && segment->start < head->start)
             return true;
     }
@@ -90,7 +91,7 @@ static void list_held(kvs_turn *turn, const kvs_batch *batch, kvs_ids *held)
         check_pin(turn, batch, &holding, held);
     kvs_free(holding.segments);
     for (size_t i = 0; i <= batch->count; i++) {
-        kvs_object_name name = kvs_name_of_head(&batch->writers[i].head);
+        kvs_object_name name = kvs_name_of_head(&batch->drafts[i].head);
         kvs_ids_add(turn, held, kvs_row_id(&name));
     }
 }
@@ -100,31 +101,31 @@ static void reserve(kvs_turn *turn, void *context)
     kvs_batch *batch = context;
     batch->writes_layout |= kvs_layout_introduce(turn, batch->path->layout);
     uint64_t bytes = 0;
-    for (size_t i = first_writer(batch); i <= batch->count; i++)
-        bytes += kvs_head_charge(&batch->writers[i].head);
+    for (size_t i = first_draft(batch); i <= batch->count; i++)
+        bytes += kvs_head_charge(&batch->drafts[i].head);
     kvs_ids held = {0};
     list_held(turn, batch, &held);
-    kvs_hold_end(batch->disk, &batch->hold);
-    kvs_hold_begin(batch->disk, &batch->hold, KVS_WORK_RESERVE, bytes);
+    kvs_holder_end(batch->disk, &batch->hold);
+    kvs_holder_begin(batch->disk, &batch->hold, KVS_WORK_RESERVE, bytes);
     if (kvs_turn_ok(turn))
-        kvs_turn_check_file(turn, kvs_hold_write(turn, &batch->hold, &held), "reserve room in",
+        kvs_turn_check_file(turn, kvs_holder_write(turn, &batch->hold, &held), "reserve room in",
                             batch->disk->dir);
     kvs_free(held.items);
     batch->evicted_bytes = kvs_make_room(turn, bytes);
     /* No one else may count a reservation that was refused. */
     if (!kvs_turn_ok(turn))
-        kvs_hold_end(batch->disk, &batch->hold);
+        kvs_holder_end(batch->disk, &batch->hold);
 }
 
 static kvs_batch *allocate(kvs_disk *disk, const kvs_path *path, size_t count)
 {
-    kvs_batch *batch = kvs_allocate(1, sizeof *batch + (count + 1) * sizeof(kvs_writer));
+    kvs_batch *batch = kvs_allocate(1, sizeof *batch + (count + 1) * sizeof(kvs_draft));
     if (!batch)
         return NULL;
     batch->disk = disk;
     batch->path = path;
     batch->count = count;
-    kvs_head_plan_layout(&batch->writers[0].head, path->layout, path->secret);
+    kvs_head_plan_layout(&batch->drafts[0].head, path->layout, path->secret);
     return batch;
 }
 
@@ -139,7 +140,7 @@ static kvstow_status start(kvs_batch *batch, kvstow_status status)
     }
     batch->disk->evicted_bytes += batch->evicted_bytes;
     for (size_t i = 0; i <= batch->count; i++)
-        kvs_writer_begin(&batch->writers[i], batch->disk, batch->hold.name.serial);
+        kvs_draft_begin(&batch->drafts[i], batch->disk, batch->hold.name.serial);
     return KVSTOW_OK;
 }
 
@@ -153,7 +154,7 @@ kvstow_status kvs_disk_begin(kvs_tier *tier, const kvs_path *path, const kvs_new
     kvstow_status status = KVSTOW_OK;
     for (size_t i = 0; i < count && !status; i++)
         status =
-            kvs_head_plan(&made->writers[i + 1].head,
+            kvs_head_plan(&made->drafts[i + 1].head,
                           objects[i].kind == KVS_SEGMENT ? KVS_HEAD_SEGMENT : KVS_HEAD_CHECKPOINT,
                           path, objects[i].start, objects[i].end, objects[i].region_bytes);
     status = start(made, status);
@@ -164,7 +165,7 @@ kvstow_status kvs_disk_begin(kvs_tier *tier, const kvs_path *path, const kvs_new
 kvstow_status kvs_disk_write(kvs_batch *batch, size_t index, uint64_t offset,
                              const kvs_extent *extents, size_t extent_count)
 {
-    return kvs_writer_write(&batch->writers[index + 1], offset, extents, extent_count);
+    return kvs_draft_write(&batch->drafts[index + 1], offset, extents, extent_count);
 }
 
 static bool is_purged(kvs_batch *batch)
@@ -179,16 +180,16 @@ static void publish(kvs_turn *turn, void *context)
     kvs_batch *batch = context;
     if (is_purged(batch))
         return;
-    for (size_t i = first_writer(batch); i <= batch->count && kvs_turn_ok(turn); i++)
-        kvs_writer_publish(&batch->writers[i], turn);
+    for (size_t i = first_draft(batch); i <= batch->count && kvs_turn_ok(turn); i++)
+        kvs_draft_publish(&batch->drafts[i], turn);
     /* From here on the rows count against the quota, so the reservation must not. */
     if (kvs_turn_save(turn))
-        kvs_hold_spend(turn, &batch->hold);
+        kvs_holder_spend(turn, &batch->hold);
 }
 
 static void settle_one(kvs_turn *turn, kvs_batch *batch, size_t index)
 {
-    const kvs_head *head = &batch->writers[index].head;
+    const kvs_head *head = &batch->drafts[index].head;
     kvs_object_name name = kvs_name_of_head(head);
     kvs_row row;
     if (!kvs_row_find(turn, &name, &row)) {
@@ -210,27 +211,36 @@ static void settle(kvs_turn *turn, void *context)
 {
     kvs_batch *batch = context;
     is_purged(batch);
-    for (size_t i = first_writer(batch); i <= batch->count; i++)
+    for (size_t i = first_draft(batch); i <= batch->count; i++)
         settle_one(turn, batch, i);
     /* The hold is what would have a successor settle the rows, so it ends only when they are. */
     if (!kvs_turn_save(turn))
         return;
-    kvs_hold_end(batch->disk, &batch->hold);
+    kvs_holder_end(batch->disk, &batch->hold);
     turn->has_held = false;
     kvs_drop_covered(turn);
     if (last_head(batch)->kind == KVS_HEAD_CHECKPOINT)
         kvs_thin_path(turn, batch->path, last_head(batch)->end);
 }
 
+static kvstow_status complete_one(void *drafts, size_t index)
+{
+    return kvs_draft_complete((kvs_draft *)drafts + index);
+}
+
+static kvstow_status sync_one(void *drafts, size_t index)
+{
+    return kvs_draft_sync((kvs_draft *)drafts + index);
+}
+
+/* With all written first, and synced side by side, the syncs share a few commits and flushes. */
 static kvstow_status sync_all(kvs_batch *batch)
 {
-    kvstow_status status = KVSTOW_OK;
-    /* With all written first, one sync does the file system's work for the others. */
-    for (size_t i = first_writer(batch); i <= batch->count && !status; i++)
-        status = kvs_writer_complete(&batch->writers[i]);
-    for (size_t i = first_writer(batch); i <= batch->count && !status; i++)
-        status = kvs_writer_sync(&batch->writers[i]);
-    return status;
+    kvs_draft *drafts = &batch->drafts[first_draft(batch)];
+    size_t count = batch->count + 1 - first_draft(batch);
+    bool has_bare_heads = batch->path->layout->token_bytes == 0;
+    kvstow_status status = has_bare_heads ? kvs_crowd_run(complete_one, drafts, count) : KVSTOW_OK;
+    return status ? status : kvs_crowd_run(sync_one, drafts, count);
 }
 
 kvstow_status kvs_disk_commit(kvs_batch *batch, uint64_t purge_mark)
@@ -265,6 +275,6 @@ kvstow_status kvs_disk_pin(kvs_disk *disk, const kvs_path *path)
     if (!batch)
         return KVSTOW_NO_MEMORY;
     status =
-        start(batch, kvs_head_plan(&batch->writers[1].head, KVS_HEAD_PIN, path, end, end, NULL));
+        start(batch, kvs_head_plan(&batch->drafts[1].head, KVS_HEAD_PIN, path, end, end, NULL));
     return status ? status : kvs_disk_commit(batch, purge_mark);
 }

@@ -60,7 +60,7 @@ int kvs_move_extents(kvs_file file, bool writing, uint64_t offset, const kvs_ext
 {
     int error = 0;
     for (size_t next = 0; next <= count && !error;) {
-        kvs_span spans[KVS_MOST_SPANS];
+        kvs_file_span spans[KVS_MOST_SPANS];
         size_t used = 0;
         uint64_t bytes = 0;
         for (; next <= count && used < KVS_MOST_SPANS; next++) {
@@ -68,7 +68,7 @@ int kvs_move_extents(kvs_file file, bool writing, uint64_t offset, const kvs_ext
             if (next + 1 == count)
                 extent.bytes = last_bytes;
             if (extent.bytes)
-                spans[used++] = (kvs_span){extent.memory, extent.bytes};
+                spans[used++] = (kvs_file_span){extent.memory, extent.bytes};
             bytes += extent.bytes;
         }
         error = (writing ? kvs_file_write_spans : kvs_file_read_spans)(file, offset, spans, used);

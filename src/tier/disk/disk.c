@@ -44,7 +44,7 @@ static void leave(kvs_turn *turn, void *context)
     kvs_disk *disk = turn->disk;
     if (disk->unsettled)
         kvs_turn_make_dirty(turn);
-    if (!kvs_work_survey(turn).other_owners) {
+    if (!kvs_work_census(turn).other_owners) {
         sync_file(turn, KVS_INDEX_NAME);
         sync_file(turn, KVS_JOURNAL_NAME);
         sync_file(turn, KVS_LOCK_NAME);
@@ -136,10 +136,10 @@ static kvstow_status find_folder(kvs_disk *disk, const char *dir)
 static void arrive(kvs_turn *turn, void *context)
 {
     kvs_folder_prepare(turn, *(const uint64_t *)context);
-    kvs_survey survey = kvs_work_survey(turn);
-    if (survey.other_owners)
+    kvs_census census = kvs_work_census(turn);
+    if (census.other_owners)
         return;
-    if (survey.dead_owners)
+    if (census.dead_owners)
         kvs_turn_make_dirty(turn);
     kvs_purge_log_clear(turn);
 }

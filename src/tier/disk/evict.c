@@ -104,7 +104,7 @@ static shortage measure(kvs_turn *turn, uint64_t *reserved_bytes)
 {
     kvs_disk *disk = turn->disk;
     shortage lack = {.quota_bytes = kvs_folder_quota(disk)};
-    *reserved_bytes = kvs_work_survey(turn).reserved_bytes;
+    *reserved_bytes = kvs_work_census(turn).reserved_bytes;
     lack.used_bytes = (uint64_t)kvs_query_number(turn, "SELECT sum(charge) FROM layouts", NULL);
     lack.over_quota = excess(lack.used_bytes + *reserved_bytes, lack.quota_bytes);
     if (disk->floor_bytes && kvs_turn_ok(turn) &&

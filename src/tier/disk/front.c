@@ -1,8 +1,8 @@
 /* Copies the good front of a segment that a purge cuts. */
 #include "tier/disk/purge.h"
 
+#include "tier/disk/draft.h"
 #include "tier/disk/object_reader.h"
-#include "tier/disk/object_writer.h"
 
 #include <stdio.h>
 
@@ -13,7 +13,7 @@ typedef struct copy {
     kvs_head source;
     kvs_buffer window;
     uint64_t window_start, window_end;
-    kvs_writer writer;
+    kvs_draft draft;
     uint64_t written;
 } copy;
 
@@ -30,7 +30,7 @@ static kvstow_status append(copy *job, uint64_t offset, uint64_t bytes)
         kvs_extent piece = {job->window.bytes + (offset - job->window_start),
                             kvs_min(end, job->window_end) - offset};
         if (!status)
-            status = kvs_writer_write(&job->writer, job->written, &piece, 1);
+            status = kvs_draft_write(&job->draft, job->written, &piece, 1);
         offset += piece.bytes;
         job->written += piece.bytes;
     }
@@ -45,7 +45,7 @@ static kvstow_status copy_rows(copy *job, const kvstow_layout *layout)
         const kvstow_region *region = &layout->spec.regions[i];
         uint64_t first = kvs_finished_rows(region, job->source.start);
         uint64_t all_rows = kvs_finished_rows(region, job->source.end) - first;
-        uint64_t good_rows = kvs_finished_rows(region, job->writer.head.end) - first;
+        uint64_t good_rows = kvs_finished_rows(region, job->draft.head.end) - first;
         for (uint32_t plane = 0; plane < region->planes && !status; plane++) {
             status = append(job, offset, good_rows * region->row_bytes);
             offset += all_rows * region->row_bytes;
@@ -66,12 +66,12 @@ static kvstow_status write_front(copy *job, const kvs_path *path, const kvs_row 
         status = kvs_head_check_fit(&job->source, path, position, region_bytes);
     kvs_free(region_bytes);
     if (!status)
-        status = kvs_head_plan(&job->writer.head, KVS_HEAD_SEGMENT, path, segment->name.start,
+        status = kvs_head_plan(&job->draft.head, KVS_HEAD_SEGMENT, path, segment->name.start,
                                position, NULL);
-    kvs_writer_begin(&job->writer, job->disk, 0);
+    kvs_draft_begin(&job->draft, job->disk, 0);
     if (!status)
         status = copy_rows(job, path->layout);
-    return status ? status : kvs_writer_sync(&job->writer);
+    return status ? status : kvs_draft_sync(&job->draft);
 }
 
 void kvs_keep_front(kvs_turn *turn, const kvs_path *path, const kvs_row *segment, uint64_t position)
@@ -84,8 +84,8 @@ void kvs_keep_front(kvs_turn *turn, const kvs_path *path, const kvs_row *segment
                  "a purge also took the tokens from %" PRIu64 " on: %.400s", segment->name.start,
                  kvstow_message());
     } else {
-        kvs_object_name name = kvs_name_of_head(&job.writer.head);
-        kvs_writer_publish(&job.writer, turn);
+        kvs_object_name name = kvs_name_of_head(&job.draft.head);
+        kvs_draft_publish(&job.draft, turn);
         if (kvs_turn_ok(turn))
             kvs_turn_check(turn, kvs_disk_sync_room(turn->disk, "objects"));
         kvs_execute(turn,
@@ -94,7 +94,7 @@ void kvs_keep_front(kvs_turn *turn, const kvs_path *path, const kvs_row *segment
                     KVS_WITH(KVS_REAL(segment->usage.clock), KVS_NUMBER(segment->usage.uses),
                              KVS_NUMBER(segment->used), KVS_NUMBER(kvs_row_id(&name))));
     }
-    kvs_writer_end(&job.writer);
+    kvs_draft_end(&job.draft);
     kvs_head_free(&job.source);
     kvs_free(job.window.block);
 }

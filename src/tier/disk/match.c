@@ -16,7 +16,7 @@ typedef struct walk {
 typedef struct request {
     const kvs_path *path;
     kvs_holding *holding;
-    kvs_hold *lease;
+    kvs_holder *lease;
     uint64_t position;
 } request;
 
@@ -107,15 +107,15 @@ static void add_ids(kvs_turn *turn, kvs_ids *ids, const kvs_object *objects, siz
     }
 }
 
-static void write_lease(kvs_turn *turn, const kvs_holding *holding, kvs_hold *lease)
+static void write_lease(kvs_turn *turn, const kvs_holding *holding, kvs_holder *lease)
 {
     kvs_ids ids = {0};
     add_ids(turn, &ids, holding->segments, holding->segment_count);
     add_ids(turn, &ids, holding->checkpoints, holding->checkpoint_count);
     if (ids.count && kvs_turn_ok(turn)) {
         if (!lease->name.serial)
-            kvs_hold_begin(turn->disk, lease, KVS_WORK_LEASE, 0);
-        int error = kvs_hold_write(turn, lease, &ids);
+            kvs_holder_begin(turn->disk, lease, KVS_WORK_LEASE, 0);
+        int error = kvs_holder_write(turn, lease, &ids);
         /* A full disk must still be read. An eviction then costs this hit, and nothing else. */
         if (error != ENOSPC && error != EDQUOT)
             kvs_turn_check_file(turn, error, "write a lease in", turn->disk->dir);
@@ -135,7 +135,7 @@ static void match(kvs_turn *turn, void *context)
 kvstow_status kvs_disk_match(kvs_tier *tier, const kvs_path *path, bool lease, kvs_holding *holding)
 {
     *holding = (kvs_holding){0};
-    request asked = {path, holding, lease ? kvs_allocate(1, sizeof(kvs_hold)) : NULL, 0};
+    request asked = {path, holding, lease ? kvs_allocate(1, sizeof(kvs_holder)) : NULL, 0};
     if (lease && !asked.lease)
         return KVSTOW_NO_MEMORY;
     kvstow_status status = kvs_turn_run(kvs_disk_of(tier), KVS_HURRIED_MS, match, &asked);
@@ -153,7 +153,7 @@ void kvs_disk_release(kvs_tier *tier, void *lease)
 {
     kvs_disk *disk = kvs_disk_of(tier);
     if (lease && disk->process_id == kvs_process_id())
-        kvs_hold_end(disk, lease);
+        kvs_holder_end(disk, lease);
     kvs_free(lease);
 }
 

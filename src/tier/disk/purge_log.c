@@ -1,8 +1,8 @@
 /* Writes and follows the records of purges. */
 #include "tier/disk/purge_log.h"
 
+#include "tier/disk/draft.h"
 #include "tier/disk/object_reader.h"
-#include "tier/disk/object_writer.h"
 
 /* A store that falls further behind than this drops all that it has in RAM. */
 #define KEPT_RECORDS 256
@@ -44,19 +44,19 @@ static kvstow_status list_records(const kvs_disk *disk, span *records)
 
 kvstow_status kvs_purge_log_propose(kvs_turn *turn, const kvs_purge *purge)
 {
-    kvs_writer writer = {0};
+    kvs_draft draft = {0};
     kvs_name part, name;
-    kvstow_status status = kvs_head_plan_purge(&writer.head, purge);
-    memcpy(writer.head.parent.bytes, &turn->disk->owner, sizeof turn->disk->owner);
-    kvs_writer_begin(&writer, turn->disk, 0);
+    kvstow_status status = kvs_head_plan_purge(&draft.head, purge);
+    memcpy(draft.head.parent.bytes, &turn->disk->owner, sizeof turn->disk->owner);
+    kvs_draft_begin(&draft, turn->disk, 0);
     if (!status)
-        status = kvs_writer_sync(&writer);
+        status = kvs_draft_sync(&draft);
     kvs_name_in(&name, turn->disk, KVS_PENDING_PURGE_NAME);
     int error =
-        status ? 0 : kvs_files.rename(kvs_name_work(&part, turn->disk, &writer.part), name.path);
+        status ? 0 : kvs_files.rename(kvs_name_work(&part, turn->disk, &draft.part), name.path);
     if (error)
         status = kvs_file_failure(error, "create", name.path);
-    kvs_writer_end(&writer);
+    kvs_draft_end(&draft);
     return status ? status : kvs_disk_sync_room(turn->disk, "purges");
 }
 

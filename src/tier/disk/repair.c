@@ -1,6 +1,7 @@
 /* Repairs the folder after a crash, a failure or the loss of the index. */
 #include "tier/disk/repair.h"
 
+#include "tier/disk/crowd.h"
 #include "tier/disk/marker.h"
 #include "tier/disk/object_reader.h"
 #include "tier/disk/purge.h"
@@ -9,9 +10,21 @@
 
 #include <stdio.h>
 
+#define STRANGERS_AT_ONCE 1024
+
+/* A file with an object's name and no row. */
+typedef struct stranger {
+    kvs_object_name name;
+    kvs_file_facts facts;
+    kvs_head head;
+    bool is_ours, is_damaged;
+} stranger;
+
 typedef struct scan {
     kvs_turn *turn;
     kvs_ids indexed, present;
+    stranger *strangers;
+    size_t stranger_count;
 } scan;
 
 typedef struct tally {
@@ -32,27 +45,42 @@ static void check_structure(kvs_turn *turn)
         kvs_database_condemn(turn, "its tables disagree");
 }
 
-static void adopt(kvs_turn *turn, const kvs_object_name *name, const char *text)
+static kvstow_status load_stranger(void *context, size_t index)
 {
-    kvs_name file;
-    kvs_file_facts facts = {0};
-    int error = kvs_files.look_up(kvs_name_object(&file, turn->disk, name), &facts);
-    if (!kvs_turn_check_file(turn, error == ENOENT ? 0 : error, "examine", file.path))
-        return;
-    kvs_head head = {0};
-    kvstow_status status =
-        facts.is_regular ? kvs_object_load(turn->disk, name, &head, NULL) : KVSTOW_UNSUPPORTED;
-    if (status == KVSTOW_DAMAGED) {
-        snprintf(turn->warning, sizeof turn->warning, "dropped objects/%.100s: %.300s", text,
-                 kvstow_message());
-        turn->damaged_objects++;
-        turn->disk->damaged_objects++;
-        kvs_file_drop(turn, name);
-    } else if (status != KVSTOW_UNSUPPORTED && kvs_turn_check(turn, status) &&
-               kvs_head_has_true_key(&head, turn->disk->secret)) {
-        kvs_row_insert(turn, &head, facts.modified);
+    const scan *found = context;
+    kvs_disk *disk = found->turn->disk;
+    stranger *each = &found->strangers[index];
+    kvs_name name;
+    int error = kvs_files.look_up(kvs_name_object(&name, disk, &each->name), &each->facts);
+    if (error && error != ENOENT)
+        return kvs_file_failure(error, "examine", name.path);
+    kvstow_status status = each->facts.is_regular
+                               ? kvs_object_load(disk, &each->name, &each->head, NULL)
+                               : KVSTOW_UNSUPPORTED;
+    each->is_damaged = status == KVSTOW_DAMAGED;
+    each->is_ours = !status && kvs_head_has_true_key(&each->head, disk->secret);
+    return each->is_damaged || status == KVSTOW_UNSUPPORTED ? KVSTOW_OK : status;
+}
+
+static void adopt_strangers(scan *found)
+{
+    kvs_turn *turn = found->turn;
+    if (kvs_turn_ok(turn))
+        kvs_turn_check(turn, kvs_crowd_run(load_stranger, found, found->stranger_count));
+    for (size_t i = 0; i < found->stranger_count; i++) {
+        stranger *each = &found->strangers[i];
+        if (each->is_ours)
+            kvs_row_insert(turn, &each->head, each->facts.modified);
+        if (each->is_damaged && kvs_turn_ok(turn)) {
+            kvs_file_drop(turn, &each->name);
+            turn->disk->damaged_objects++;
+            snprintf(turn->warning, sizeof turn->warning,
+                     "dropped %" PRIu64 " objects with damaged heads from %.300s",
+                     ++turn->damaged_objects, turn->disk->dir);
+        }
+        kvs_head_free(&each->head);
     }
-    kvs_head_free(&head);
+    found->stranger_count = 0;
 }
 
 static int visit(void *context, const char *text)
@@ -64,18 +92,22 @@ static int visit(void *context, const char *text)
     if (kvs_ids_have(&found->indexed, kvs_row_id(&name)))
         kvs_ids_add(found->turn, &found->present, kvs_row_id(&name));
     else
-        adopt(found->turn, &name, text);
+        found->strangers[found->stranger_count++] = (stranger){.name = name};
+    if (found->stranger_count == STRANGERS_AT_ONCE)
+        adopt_strangers(found);
     return kvs_turn_ok(found->turn) ? 0 : ECANCELED;
 }
 
 static void compare_with_files(kvs_turn *turn)
 {
-    scan found = {.turn = turn};
+    scan found = {turn, .strangers = kvs_allocate(STRANGERS_AT_ONCE, sizeof(stranger))};
+    kvs_turn_check(turn, found.strangers ? KVSTOW_OK : KVSTOW_NO_MEMORY);
     kvs_name name;
     kvs_name_in(&name, turn->disk, "objects");
     kvs_query_ids(turn, &found.indexed, "SELECT id FROM objects ORDER BY id", NULL);
     if (kvs_turn_ok(turn))
         kvs_turn_check_file(turn, kvs_files.list(name.path, visit, &found), "list", name.path);
+    adopt_strangers(&found);
     kvs_ids_sort(&found.present);
     for (size_t i = 0; i < found.indexed.count; i++) {
         kvs_row row;
@@ -85,6 +117,7 @@ static void compare_with_files(kvs_turn *turn)
     }
     kvs_free(found.indexed.items);
     kvs_free(found.present.items);
+    kvs_free(found.strangers);
 }
 
 static void derive(kvs_turn *turn)
@@ -111,7 +144,7 @@ void kvs_repair(kvs_turn *turn, bool doubts_index)
     kvs_folder_prepare(turn, 0);
     if (doubts_index)
         check_structure(turn);
-    kvs_work_survey(turn);
+    kvs_work_census(turn);
     if (kvs_turn_ok(turn))
         kvs_turn_check(turn, kvs_disk_sync_room(turn->disk, "objects"));
     compare_with_files(turn);
@@ -150,7 +183,7 @@ static int tally_purge(void *context, const char *text)
 
 uint64_t kvs_count_foreign_files(kvs_turn *turn)
 {
-    tally found = {turn, kvs_work_survey(turn).foreign_files};
+    tally found = {turn, kvs_work_census(turn).foreign_files};
     kvs_name name;
     int error = kvs_files.list(turn->disk->dir, tally_top, &found);
     if (!error)

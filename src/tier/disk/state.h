@@ -39,7 +39,7 @@ typedef struct kvs_disk {
     kvs_link holds;
 
     /* These belong to whoever has the turn. */
-    kvs_claim claim;
+    kvs_life_sign claim;
     kvs_database *database;
     kvstow_layout *layouts[KVS_KNOWN_LAYOUTS];
     size_t next_layout;

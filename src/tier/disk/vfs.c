@@ -54,12 +54,12 @@ static int read_file(sqlite3_file *base, void *memory, int bytes, sqlite3_int64 
 
 static int write_file(sqlite3_file *base, const void *memory, int bytes, sqlite3_int64 offset)
 {
-    kvs_span spans[2] = {{(void *)memory, (size_t)bytes}};
+    kvs_file_span spans[2] = {{(void *)memory, (size_t)bytes}};
     uint64_t checksum = 0;
     if (((opened *)base)->has_pages && bytes == KVS_INDEX_PAGE_BYTES) {
         checksum = kvs_checksum((uint64_t)offset, memory, CONTENT_BYTES);
         spans[0].bytes = CONTENT_BYTES;
-        spans[1] = (kvs_span){&checksum, sizeof checksum};
+        spans[1] = (kvs_file_span){&checksum, sizeof checksum};
     }
     return outcome(
         kvs_file_write_spans(file_of(base), (uint64_t)offset, spans, spans[1].bytes ? 2 : 1),

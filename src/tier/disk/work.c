@@ -30,7 +30,7 @@ void kvs_work_claim(kvs_turn *turn)
         return;
     int error = kvs_files.look_up(name_owner(&name, disk, disk->owner), &facts);
     if (error == ENOENT) {
-        kvs_claim_end(&disk->claim);
+        kvs_life_sign_end(&disk->claim);
         error = kvs_files.claim(name.path, &disk->claim);
         /* After a power loss, this file is what says that the index cannot be trusted. */
         if (!error)
@@ -83,7 +83,7 @@ void kvs_work_leave(kvs_disk *disk, bool cleanly)
             kvs_files.remove(kvs_name_work(&name, disk, work));
     }
     kvs_free(list.names);
-    kvs_claim_end(&disk->claim);
+    kvs_life_sign_end(&disk->claim);
 }
 
 static bool is_alive(kvs_turn *turn, uint64_t owner)
@@ -104,24 +104,24 @@ static bool is_in_use(kvs_disk *disk, uint64_t serial)
     bool found = false;
     kvs_lock(&disk->mutex);
     for (kvs_link *link = disk->holds.next; link != &disk->holds && !found; link = link->next)
-        found = KVS_OWNER(link, kvs_hold, link)->name.serial == serial;
+        found = KVS_OWNER(link, kvs_holder, link)->name.serial == serial;
     kvs_unlock(&disk->mutex);
     return found;
 }
 
-static void bury(kvs_turn *turn, const kvs_work_name *work, kvs_survey *survey)
+static void bury(kvs_turn *turn, const kvs_work_name *work, kvs_census *census)
 {
     /* Its batch may have objects that are named but not settled. */
     if (work->kind == KVS_WORK_RESERVE)
         kvs_turn_leave_dirty(turn);
-    survey->dead_owners += work->kind == KVS_WORK_OWNER;
+    census->dead_owners += work->kind == KVS_WORK_OWNER;
     kvs_name name;
     if (kvs_turn_ok(turn))
         kvs_files.remove(kvs_name_work(&name, turn->disk, work));
 }
 
 /* Moves the files that count to the front of the list, and returns how many they are. */
-static size_t sift(kvs_turn *turn, listing *list, kvs_survey *survey)
+static size_t sift(kvs_turn *turn, listing *list, kvs_census *census)
 {
     kvs_disk *disk = turn->disk;
     bool untidy = atomic_exchange(&disk->untidy, false), alive = false;
@@ -133,11 +133,11 @@ static size_t sift(kvs_turn *turn, listing *list, kvs_survey *survey)
         if (i == 0 || work.owner != owner) {
             owner = work.owner;
             alive = ours || is_alive(turn, owner);
-            survey->other_owners += alive && !ours;
+            census->other_owners += alive && !ours;
         }
         kvs_name name;
         if (!alive)
-            bury(turn, &work, survey);
+            bury(turn, &work, census);
         else if (ours && untidy && work.kind != KVS_WORK_OWNER && !is_in_use(disk, work.serial))
             kvs_work_remove(disk, kvs_name_work(&name, disk, &work));
         else
@@ -146,26 +146,26 @@ static size_t sift(kvs_turn *turn, listing *list, kvs_survey *survey)
     return kept;
 }
 
-static kvs_survey survey_into(kvs_turn *turn, listing *list)
+static kvs_census take_census(kvs_turn *turn, listing *list)
 {
-    kvs_survey survey = {0};
+    kvs_census census = {0};
     *list = (listing){0};
     if (kvs_turn_ok(turn))
         kvs_turn_check_file(turn, list_work(turn->disk, list), "list work in", turn->disk->dir);
-    list->count = kvs_turn_ok(turn) ? sift(turn, list, &survey) : 0;
+    list->count = kvs_turn_ok(turn) ? sift(turn, list, &census) : 0;
     for (size_t i = 0; i < list->count; i++)
         if (list->names[i].kind == KVS_WORK_RESERVE)
-            survey.reserved_bytes += list->names[i].number;
-    survey.foreign_files = list->foreign_files;
-    return survey;
+            census.reserved_bytes += list->names[i].number;
+    census.foreign_files = list->foreign_files;
+    return census;
 }
 
-kvs_survey kvs_work_survey(kvs_turn *turn)
+kvs_census kvs_work_census(kvs_turn *turn)
 {
     listing list;
-    kvs_survey survey = survey_into(turn, &list);
+    kvs_census census = take_census(turn, &list);
     kvs_free(list.names);
-    return survey;
+    return census;
 }
 
 static int read_ids(kvs_file file, kvs_ids *ids)
@@ -198,7 +198,7 @@ bool kvs_is_held(kvs_turn *turn, int64_t id)
 {
     if (!turn->has_held) {
         listing list;
-        survey_into(turn, &list);
+        take_census(turn, &list);
         turn->held.count = 0;
         for (size_t i = 0; i < list.count; i++)
             if (list.names[i].kind == KVS_WORK_LEASE || list.names[i].kind == KVS_WORK_RESERVE)
@@ -210,7 +210,7 @@ bool kvs_is_held(kvs_turn *turn, int64_t id)
     return kvs_ids_have(&turn->held, id);
 }
 
-void kvs_hold_begin(kvs_disk *disk, kvs_hold *hold, kvs_work_kind kind, uint64_t bytes)
+void kvs_holder_begin(kvs_disk *disk, kvs_holder *hold, kvs_work_kind kind, uint64_t bytes)
 {
     hold->name = (kvs_work_name){disk->owner, ++disk->serial, bytes, kind};
     kvs_lock(&disk->mutex);
@@ -218,7 +218,7 @@ void kvs_hold_begin(kvs_disk *disk, kvs_hold *hold, kvs_work_kind kind, uint64_t
     kvs_unlock(&disk->mutex);
 }
 
-int kvs_hold_write(kvs_turn *turn, const kvs_hold *hold, const kvs_ids *ids)
+int kvs_holder_write(kvs_turn *turn, const kvs_holder *hold, const kvs_ids *ids)
 {
     kvs_name name;
     kvs_file file = KVS_NO_FILE;
@@ -232,7 +232,7 @@ int kvs_hold_write(kvs_turn *turn, const kvs_hold *hold, const kvs_ids *ids)
     return error ? error : close_error;
 }
 
-void kvs_hold_spend(kvs_turn *turn, kvs_hold *hold)
+void kvs_holder_spend(kvs_turn *turn, kvs_holder *hold)
 {
     kvs_work_name spent = hold->name;
     spent.number = 0;
@@ -242,7 +242,7 @@ void kvs_hold_spend(kvs_turn *turn, kvs_hold *hold)
         hold->name.number = 0;
 }
 
-void kvs_hold_end(kvs_disk *disk, kvs_hold *hold)
+void kvs_holder_end(kvs_disk *disk, kvs_holder *hold)
 {
     if (!hold->name.serial)
         return;

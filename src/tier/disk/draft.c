@@ -1,5 +1,5 @@
 /* Writes an object's payload in any order, and then its head. */
-#include "tier/disk/object_writer.h"
+#include "tier/disk/draft.h"
 
 #include "tier/checksum.h"
 #include "tier/disk/object_reader.h"
@@ -9,7 +9,7 @@
 #include <time.h>
 
 typedef struct range_write {
-    kvs_writer *writer;
+    kvs_draft *draft;
     uint64_t offset; /* In the file. */
     const kvs_extent *extents;
     size_t count;
@@ -18,26 +18,26 @@ typedef struct range_write {
     bool allocates;
 } range_write;
 
-void kvs_writer_begin(kvs_writer *writer, kvs_disk *disk, uint64_t hold_serial)
+void kvs_draft_begin(kvs_draft *draft, kvs_disk *disk, uint64_t hold_serial)
 {
-    writer->disk = disk;
-    writer->part = (kvs_work_name){disk->owner, hold_serial, ++disk->serial, KVS_WORK_PART};
-    writer->missing_bytes = writer->head.payload_bytes;
+    draft->disk = disk;
+    draft->part = (kvs_work_name){disk->owner, hold_serial, ++disk->serial, KVS_WORK_PART};
+    draft->missing_bytes = draft->head.payload_bytes;
 }
 
-static kvstow_status with_part(kvs_writer *writer, unsigned flags, kvs_file_fn use, void *context)
+static kvstow_status with_part(kvs_draft *draft, unsigned flags, kvs_file_fn use, void *context)
 {
     kvs_name name;
-    kvs_name_work(&name, writer->disk, &writer->part);
-    int error = kvs_with_file(writer->disk, name.path, KVS_FILE_WRITE | flags, use, context);
+    kvs_name_work(&name, draft->disk, &draft->part);
+    int error = kvs_with_file(draft->disk, name.path, KVS_FILE_WRITE | flags, use, context);
     return error ? kvs_file_failure(error, "write", name.path) : KVSTOW_OK;
 }
 
 static int sync_part(kvs_file file, void *context)
 {
-    const kvs_writer *writer = context;
+    const kvs_draft *draft = context;
     int error = kvs_files.sync(file);
-    if (writer->used_cache || writer->disk->buffered)
+    if (draft->used_cache || draft->disk->buffered)
         kvs_file_drop_cache(file);
     return error;
 }
@@ -46,7 +46,7 @@ static int write_range(kvs_file file, void *context)
 {
     const range_write *job = context;
     /* Direct writes that extend a file wait for each other. */
-    int error = job->allocates ? kvs_files.allocate(file, job->writer->head.object_bytes) : 0;
+    int error = job->allocates ? kvs_files.allocate(file, job->draft->head.object_bytes) : 0;
     if (!error)
         error = kvs_move_extents(file, true, job->offset, job->extents, job->count, job->last_bytes,
                                  job->tail);
@@ -79,37 +79,37 @@ static bool is_summed(const kvs_head *head)
     return true;
 }
 
-static kvstow_status write_head(kvs_writer *writer)
+static kvstow_status write_head(kvs_draft *draft)
 {
-    kvs_head *head = &writer->head;
+    kvs_head *head = &draft->head;
     kvs_buffer buffer = {0};
-    kvstow_status status = is_summed(head) ? KVSTOW_OK : with_part(writer, 0, sum_the_rest, head);
+    kvstow_status status = is_summed(head) ? KVSTOW_OK : with_part(draft, 0, sum_the_rest, head);
     if (!status)
         status = kvs_buffer_allocate(&buffer, head->head_bytes);
     if (!status) {
         kvs_head_encode(head, buffer.bytes);
-        range_write job = {writer, .tail = {buffer.bytes, head->head_bytes}};
-        writer->has_file = true;
-        status = with_part(writer, KVS_FILE_DIRECT | (head->payload_bytes ? 0 : KVS_FILE_CREATE),
+        range_write job = {draft, .tail = {buffer.bytes, head->head_bytes}};
+        draft->has_file = true;
+        status = with_part(draft, KVS_FILE_DIRECT | (head->payload_bytes ? 0 : KVS_FILE_CREATE),
                            write_range, &job);
     }
     kvs_free(buffer.block);
-    writer->has_head = !status;
-    writer->disk->written_bytes += status ? 0 : head->object_bytes - head->payload_bytes;
+    draft->has_head = !status;
+    draft->disk->written_bytes += status ? 0 : head->object_bytes - head->payload_bytes;
     return status;
 }
 
-static kvstow_status write_payload(kvs_writer *writer, uint64_t offset, const kvs_extent *extents,
+static kvstow_status write_payload(kvs_draft *draft, uint64_t offset, const kvs_extent *extents,
                                    size_t count, uint64_t end)
 {
-    const kvs_head *head = &writer->head;
+    const kvs_head *head = &draft->head;
     const kvs_extent *last = &extents[count - 1];
     uint64_t loose_bytes = end % KVS_GRANULE_BYTES;
     bool pads = loose_bytes && end == head->payload_bytes;
     bool direct = kvs_suits_direct(offset, extents, count) && (pads || !loose_bytes);
-    range_write job = {writer,      head->head_bytes + offset,
+    range_write job = {draft,       head->head_bytes + offset,
                        extents,     count,
-                       last->bytes, .allocates = !atomic_exchange(&writer->has_file, true)};
+                       last->bytes, .allocates = !atomic_exchange(&draft->has_file, true)};
     /* What follows the last byte in its granule is someone else's state. */
     _Alignas(KVS_GRANULE_BYTES) unsigned char granule[KVS_GRANULE_BYTES];
     if (pads) {
@@ -120,52 +120,52 @@ static kvstow_status write_payload(kvs_writer *writer, uint64_t offset, const kv
         job.tail = (kvs_extent){granule, KVS_GRANULE_BYTES - loose_bytes + copied};
     }
     if (!direct)
-        writer->used_cache = true;
-    return with_part(writer, KVS_FILE_CREATE | (direct ? KVS_FILE_DIRECT : 0), write_range, &job);
+        draft->used_cache = true;
+    return with_part(draft, KVS_FILE_CREATE | (direct ? KVS_FILE_DIRECT : 0), write_range, &job);
 }
 
-kvstow_status kvs_writer_write(kvs_writer *writer, uint64_t offset, const kvs_extent *extents,
-                               size_t count)
+kvstow_status kvs_draft_write(kvs_draft *draft, uint64_t offset, const kvs_extent *extents,
+                              size_t count)
 {
     uint64_t bytes = kvs_extents_bytes(extents, count);
-    if (offset > writer->head.payload_bytes || bytes > writer->head.payload_bytes - offset)
+    if (offset > draft->head.payload_bytes || bytes > draft->head.payload_bytes - offset)
         return KVS_FAIL(KVSTOW_INVALID, "%" PRIu64 " bytes at %" PRIu64 " lie outside the payload",
                         bytes, offset);
     if (!bytes)
         return KVSTOW_OK;
-    kvs_head_sum(&writer->head, offset, extents, count);
-    kvstow_status status = write_payload(writer, offset, extents, count, offset + bytes);
+    kvs_head_sum(&draft->head, offset, extents, count);
+    kvstow_status status = write_payload(draft, offset, extents, count, offset + bytes);
     if (status)
         return status;
-    writer->disk->written_bytes += bytes;
-    if (atomic_fetch_sub(&writer->missing_bytes, bytes) != bytes)
+    draft->disk->written_bytes += bytes;
+    if (atomic_fetch_sub(&draft->missing_bytes, bytes) != bytes)
         return KVSTOW_OK;
-    return write_head(writer);
+    return write_head(draft);
 }
 
-kvstow_status kvs_writer_complete(kvs_writer *writer)
+kvstow_status kvs_draft_complete(kvs_draft *draft)
 {
-    if (writer->has_head)
+    if (draft->has_head)
         return KVSTOW_OK;
-    if (writer->head.payload_bytes)
+    if (draft->head.payload_bytes)
         return KVS_FAIL(KVSTOW_IO_ERROR, "an object in %s was not wholly written",
-                        writer->disk->dir);
-    return write_head(writer);
+                        draft->disk->dir);
+    return write_head(draft);
 }
 
-kvstow_status kvs_writer_sync(kvs_writer *writer)
+kvstow_status kvs_draft_sync(kvs_draft *draft)
 {
-    kvstow_status status = kvs_writer_complete(writer);
-    return status ? status : with_part(writer, 0, sync_part, writer);
+    kvstow_status status = kvs_draft_complete(draft);
+    return status ? status : with_part(draft, 0, sync_part, draft);
 }
 
-bool kvs_writer_rename(kvs_writer *writer, kvs_turn *turn, const char *path)
+bool kvs_draft_rename(kvs_draft *draft, kvs_turn *turn, const char *path)
 {
     kvs_name part;
-    kvs_name_work(&part, writer->disk, &writer->part);
+    kvs_name_work(&part, draft->disk, &draft->part);
     if (kvs_turn_make_dirty(turn) &&
         kvs_turn_check_file(turn, kvs_files.rename(part.path, path), "create", path))
-        writer->has_file = false;
+        draft->has_file = false;
     return kvs_turn_ok(turn);
 }
 
@@ -181,26 +181,26 @@ static void spare_newer_format(kvs_turn *turn, const char *path)
     kvs_turn_check_file(turn, error == ENOENT ? 0 : error, "examine", path);
 }
 
-void kvs_writer_publish(kvs_writer *writer, kvs_turn *turn)
+void kvs_draft_publish(kvs_draft *draft, kvs_turn *turn)
 {
-    kvs_object_name object = kvs_name_of_head(&writer->head);
+    kvs_object_name object = kvs_name_of_head(&draft->head);
     kvs_name name;
     kvs_row row;
     /* The first of two equal objects stays, since a reader may be at it. */
     if (kvs_row_find(turn, &object, &row)) {
-        if (object.kind != KVS_HEAD_LAYOUT || !writer->has_file)
+        if (object.kind != KVS_HEAD_LAYOUT || !draft->has_file)
             return;
         kvs_row_forget(turn, &row);
     }
-    spare_newer_format(turn, kvs_name_object(&name, writer->disk, &object));
-    kvs_row_insert(turn, &writer->head, (uint64_t)time(NULL));
-    kvs_writer_rename(writer, turn, name.path);
+    spare_newer_format(turn, kvs_name_object(&name, draft->disk, &object));
+    kvs_row_insert(turn, &draft->head, (uint64_t)time(NULL));
+    kvs_draft_rename(draft, turn, name.path);
 }
 
-void kvs_writer_end(kvs_writer *writer)
+void kvs_draft_end(kvs_draft *draft)
 {
     kvs_name name;
-    if (writer->has_file)
-        kvs_work_remove(writer->disk, kvs_name_work(&name, writer->disk, &writer->part));
-    kvs_head_free(&writer->head);
+    if (draft->has_file)
+        kvs_work_remove(draft->disk, kvs_name_work(&name, draft->disk, &draft->part));
+    kvs_head_free(&draft->head);
 }
