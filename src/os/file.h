@@ -35,8 +35,8 @@ typedef struct kvs_file_span {
 
 typedef struct kvs_file_facts {
     uint64_t bytes;
-    uint64_t identity; /* The inode. */
-    uint64_t modified; /* In seconds since 1970. */
+    uint64_t identity;    /* The inode. */
+    uint64_t modified_ns; /* Since 1970. */
     bool is_regular;
     bool is_folder;
 } kvs_file_facts;
@@ -97,6 +97,7 @@ void kvs_file_unlock(kvs_file file);
 void kvs_file_drop_cache(kvs_file file);
 void kvs_life_sign_end(kvs_life_sign *claim);
 void kvs_pause_ns(uint64_t nanoseconds);
+uint64_t kvs_wall_clock_ns(void);
 
 /* The path from the root, for an existing file. The caller frees it with kvs_free. */
 int kvs_file_resolve(const char *path, char **absolute);

@@ -1,10 +1,12 @@
 /* What is written, what is kept, and what goes when the quota or the disk is full. */
 #include "disk/stores.h"
 
+#include "index/digest.h"
+
 #define QUOTA_BYTES (2 * KVS_MIB)
 
-/* An empty index, the marker and the lock. */
-#define FIXED_BYTES (64 * KVS_KIB)
+/* An empty index, its journal, the marker and the lock. */
+#define FIXED_BYTES (320 * KVS_KIB)
 
 static kvstow_store *open_small(const char *dir)
 {
@@ -106,6 +108,25 @@ static void three_times_the_quota_stays_within_it(void **state)
     assert_int_equal(test_stats(test_restart(store, dir)).disk_quota_bytes, QUOTA_BYTES);
 }
 
+static void among_equals_the_one_unused_for_longest_goes_first_and_whole(void **state)
+{
+    (void)state;
+    const char *dir = test_folder();
+    const kvstow_layout *layout = test_plain_layout(1024, 32);
+    kvstow_store *store = test_open(dir);
+    for (uint64_t seed = 1; seed <= 8; seed++)
+        test_save(store, layout, test_prompt(seed, 256));
+    store = test_open_with(
+        (kvstow_store_options){.dir = dir, .disk_bytes = test_stats(store).disk_used_bytes});
+    for (uint64_t added = 1; added <= 3; added++) {
+        test_save(store, layout, test_prompt(8 + added, 256));
+        kvstow_store *witness = test_open(dir);
+        for (uint64_t seed = 1; seed <= 8 + added; seed++)
+            assert_int_equal(test_probe(witness, layout, test_prompt(seed, 256)).tokens,
+                             seed <= added ? 0 : 256);
+    }
+}
+
 static void what_cannot_fit_evicts_nothing(void **state)
 {
     (void)state;
@@ -196,7 +217,7 @@ static void writes_yield_to_the_floor_of_free_space(void **state)
     assert_int_equal(test_resume_from(dir, layout, test_prompt(10, 200)), 200);
 }
 
-static void remove_takes_only_what_no_one_else_needs(void **state)
+static void remove_takes_only_what_no_one_else_needs_and_leaves_no_trace(void **state)
 {
     (void)state;
     const char *dir = test_folder();
@@ -216,6 +237,14 @@ static void remove_takes_only_what_no_one_else_needs(void **state)
     assert_ok(kvstow_remove(store, layout, second));
     assert_int_equal(test_files_in(dir, "objects/").count, 0);
     assert_int_equal(test_stats(store).disk_used_bytes, 0);
+
+    const kvs_digest salt = kvs_digest_of("kvstow salt", NULL, 0);
+    assert_ok(test_close(store));
+    test_paths files = test_files_in(dir, "");
+    for (size_t i = 0; i < files.count; i++) {
+        test_content left = test_read_file(files.items[i]);
+        assert_null(memmem(left.bytes, left.length, &salt, sizeof salt));
+    }
 }
 
 int main(void)
@@ -226,12 +255,13 @@ int main(void)
         DISK_TEST(a_shared_prefix_is_on_disk_once),
         DISK_TEST(a_piece_that_a_hit_kept_from_merging_goes_later),
         DISK_TEST(three_times_the_quota_stays_within_it),
+        DISK_TEST(among_equals_the_one_unused_for_longest_goes_first_and_whole),
         DISK_TEST(what_cannot_fit_evicts_nothing),
         DISK_TEST(one_off_chats_flush_neither_a_hot_prefix_nor_a_pin),
         DISK_TEST(checkpoints_thin_out_but_for_branch_points_and_pins),
         DISK_TEST(superseded_checkpoints_go_before_any_conversation),
         DISK_TEST(writes_yield_to_the_floor_of_free_space),
-        DISK_TEST(remove_takes_only_what_no_one_else_needs),
+        DISK_TEST(remove_takes_only_what_no_one_else_needs_and_leaves_no_trace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -85,13 +85,18 @@ static int allocate(kvs_file file, uint64_t bytes)
     return error == EOPNOTSUPP || error == ENOSYS || error == EINTR ? 0 : error;
 }
 
+static uint64_t nanoseconds_of(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
 static int facts_of(int result, const struct stat *native, kvs_file_facts *facts)
 {
     if (result < 0)
         return errno;
     *facts = (kvs_file_facts){.bytes = (uint64_t)native->st_size,
                               .identity = native->st_ino,
-                              .modified = (uint64_t)native->st_mtime,
+                              .modified_ns = nanoseconds_of(native->st_mtim),
                               .is_regular = S_ISREG(native->st_mode),
                               .is_folder = S_ISDIR(native->st_mode)};
     return 0;
@@ -249,6 +254,13 @@ void kvs_pause_ns(uint64_t nanoseconds)
 {
     struct timespec pause = {(time_t)(nanoseconds / 1000000000), (long)(nanoseconds % 1000000000)};
     nanosleep(&pause, NULL);
+}
+
+uint64_t kvs_wall_clock_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return nanoseconds_of(now);
 }
 
 int kvs_file_resolve(const char *path, char **absolute)

@@ -11,6 +11,7 @@
 typedef struct kvs_listed_conversation {
     kvstow_listed_conversation facts;
     char id[KVS_ID_DIGITS + 1];
+    uint64_t used_ns;
 } kvs_listed_conversation;
 
 typedef struct kvs_listed_layout {

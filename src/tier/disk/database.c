@@ -21,8 +21,10 @@ struct kvs_database {
     size_t statement_count, statement_capacity;
 };
 
-/* Not a write-ahead log: SQLite before 3.51.3 can corrupt one that several connections write. */
-static const char settings[] = "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE;"
+/* Not a write-ahead log: SQLite before 3.51.3 can corrupt one that several connections write.
+ * A journal that persists is written over in the page cache, and needs no new space. */
+static const char settings[] = "PRAGMA synchronous = OFF; PRAGMA journal_mode = PERSIST;"
+                               "PRAGMA journal_size_limit = 262144;"
                                "PRAGMA temp_store = MEMORY; PRAGMA cache_size = -4096;"
                                "PRAGMA secure_delete = ON";
 
@@ -33,7 +35,7 @@ static const char schema[] =
     " previous, rank);"
     "CREATE INDEX by_base ON objects(base) WHERE kind = 1;"
     "CREATE INDEX by_tip ON objects(tip, kind);"
-    "CREATE INDEX by_rank ON objects(rank) WHERE rank IS NOT NULL;"
+    "CREATE INDEX by_rank ON objects(rank, used) WHERE rank IS NOT NULL;"
     "CREATE TABLE spellings(id INTEGER PRIMARY KEY, kind, chunk, salt, text);"
     "CREATE INDEX by_text ON spellings(kind, chunk, text);"
     "CREATE TABLE layouts(id INTEGER PRIMARY KEY, digest, objects, bytes, charge, pins);"

@@ -38,6 +38,19 @@ static void sync_file(kvs_turn *turn, const char *relative)
     kvs_turn_check_file(turn, error == ENOENT ? 0 : error, "sync", name.path);
 }
 
+/* A journal that begins with a zero is spent, and may still have the tokens of what was removed. */
+static void empty_spent_journal(const kvs_disk *disk)
+{
+    kvs_name name;
+    kvs_file file = KVS_NO_FILE;
+    unsigned char first = 0;
+    if (kvs_files.open(kvs_name_in(&name, disk, KVS_JOURNAL_NAME), KVS_FILE_WRITE, &file))
+        return;
+    if (!kvs_file_read(file, 0, &first, 1) && !first)
+        kvs_files.resize(file, 0);
+    kvs_files.close(file);
+}
+
 /* Only a folder that is whole on the disk itself may lose the last sign that it was in use. */
 static void leave(kvs_turn *turn, void *context)
 {
@@ -45,6 +58,7 @@ static void leave(kvs_turn *turn, void *context)
     if (disk->unsettled)
         kvs_turn_make_dirty(turn);
     if (!kvs_work_census(turn).other_owners) {
+        empty_spent_journal(disk);
         sync_file(turn, KVS_INDEX_NAME);
         sync_file(turn, KVS_JOURNAL_NAME);
         sync_file(turn, KVS_LOCK_NAME);

@@ -6,8 +6,6 @@
 #include "tier/disk/rows.h"
 #include "tier/disk/work.h"
 
-#include <time.h>
-
 typedef struct range_write {
     kvs_draft *draft;
     uint64_t offset; /* In the file. */
@@ -193,7 +191,7 @@ void kvs_draft_publish(kvs_draft *draft, kvs_turn *turn)
         kvs_row_forget(turn, &row);
     }
     spare_newer_format(turn, kvs_name_object(&name, draft->disk, &object));
-    kvs_row_insert(turn, &draft->head, (uint64_t)time(NULL));
+    kvs_row_insert(turn, &draft->head, kvs_wall_clock_ns());
     kvs_draft_rename(draft, turn, name.path);
 }
 

@@ -57,7 +57,7 @@ static bool choose(kvs_turn *turn, kvs_row *row, kvs_rows *held, kvs_spelling *s
     while (kvs_row_next(turn,
                         kvs_query(turn,
                                   "SELECT " KVS_ROW_COLUMNS " FROM objects o"
-                                  " WHERE rank IS NOT NULL ORDER BY rank LIMIT 1",
+                                  " WHERE rank IS NOT NULL ORDER BY rank, used LIMIT 1",
                                   NULL),
                         row)) {
         bool is_segment = row->name.kind == KVS_HEAD_SEGMENT;

@@ -219,8 +219,9 @@ static void list_conversation(kvs_turn *turn, kvstow_listing *listing, const nod
                                      .checkpoints = each->checkpoints,
                                      .own_bytes = each->own_bytes,
                                      .shared_bytes = each->total_bytes - each->own_bytes,
-                                     .last_use = each->used,
+                                     .last_use = each->used / 1000000000,
                                      .pinned = each->is_pinned};
+    listed->used_ns = each->used;
     write_id(listed->id, each->tip);
     listing->layouts[layout].facts.conversations++;
 }
@@ -229,7 +230,7 @@ static int compare_conversations(const void *a, const void *b)
 {
     const kvs_listed_conversation *left = a, *right = b;
     int by_layout = order((int64_t)left->facts.layout_index, (int64_t)right->facts.layout_index);
-    int by_use = order((int64_t)right->facts.last_use, (int64_t)left->facts.last_use);
+    int by_use = order((int64_t)right->used_ns, (int64_t)left->used_ns);
     return by_layout ? by_layout : by_use ? by_use : strcmp(left->id, right->id);
 }
 

@@ -4,8 +4,6 @@
 #include "tier/disk/search.h"
 #include "tier/disk/work.h"
 
-#include <time.h>
-
 typedef struct walk {
     kvs_turn *turn;
     kvs_holding *holding;
@@ -162,7 +160,7 @@ static void credit(kvs_turn *turn, int64_t id)
     kvs_execute(turn,
                 "UPDATE objects SET clock = (SELECT clock FROM retention), used = ?,"
                 " uses = min(uses + 1, 1000000) WHERE id = ?",
-                KVS_WITH(KVS_NUMBER(time(NULL)), KVS_NUMBER(id)));
+                KVS_WITH(KVS_NUMBER(kvs_wall_clock_ns()), KVS_NUMBER(id)));
 }
 
 static void use(kvs_turn *turn, void *context)

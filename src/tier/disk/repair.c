@@ -70,7 +70,7 @@ static void adopt_strangers(scan *found)
     for (size_t i = 0; i < found->stranger_count; i++) {
         stranger *each = &found->strangers[i];
         if (each->is_ours)
-            kvs_row_insert(turn, &each->head, each->facts.modified);
+            kvs_row_insert(turn, &each->head, each->facts.modified_ns);
         if (each->is_damaged && kvs_turn_ok(turn)) {
             kvs_file_drop(turn, &each->name);
             turn->disk->damaged_objects++;

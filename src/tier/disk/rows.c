@@ -150,23 +150,27 @@ void kvs_row_insert(kvs_turn *turn, const kvs_head *head, uint64_t used)
     count(turn, layout, head->kind, 1, head->object_bytes, kvs_head_charge(head));
 }
 
-#define WAKE "UPDATE objects SET rank = coalesce(rank, -1.0), clock = max(clock, ?1) WHERE "
+#define WAKE                                                                                       \
+    "UPDATE objects SET rank = coalesce(rank, -1.0), clock = max(clock, ?1), used = max(used, "    \
+    "?2) WHERE "
 
 static void wake_supports(kvs_turn *turn, const kvs_row *row)
 {
-    kvs_value clock = KVS_REAL(row->usage.clock);
+    kvs_value clock = KVS_REAL(row->usage.clock), used = KVS_NUMBER(row->used);
     if (row->name.kind == KVS_HEAD_SEGMENT) {
-        kvs_execute(turn, WAKE "tip = ?2 AND kind = 1", KVS_WITH(clock, KVS_NUMBER(row->base)));
+        kvs_execute(turn, WAKE "tip = ?3 AND kind = 1",
+                    KVS_WITH(clock, used, KVS_NUMBER(row->base)));
         return;
     }
     if (row->name.kind == KVS_HEAD_PIN)
-        kvs_execute(turn, WAKE "tip = ?2 AND kind = 2", KVS_WITH(clock, KVS_NUMBER(row->tip)));
+        kvs_execute(turn, WAKE "tip = ?3 AND kind = 2",
+                    KVS_WITH(clock, used, KVS_NUMBER(row->tip)));
     kvs_spelling spelling = {0};
     if (kvs_row_spelling(turn, row, &spelling, NULL))
         kvs_execute(turn,
-                    WAKE "start < ?2 AND id IN (SELECT id FROM spellings"
-                         " WHERE kind = 1 AND chunk = ?3 AND text >= ?4 AND text < ?5)",
-                    KVS_WITH(clock, KVS_NUMBER(row->end), KVS_NUMBER(row->chunk),
+                    WAKE "start < ?3 AND id IN (SELECT id FROM spellings"
+                         " WHERE kind = 1 AND chunk = ?4 AND text >= ?5 AND text < ?6)",
+                    KVS_WITH(clock, used, KVS_NUMBER(row->end), KVS_NUMBER(row->chunk),
                              KVS_BYTES(spelling.bytes, spelling.length),
                              KVS_CEILING(spelling.bytes, spelling.length)));
     kvs_free(spelling.bytes);
