@@ -34,7 +34,7 @@ static int run(int argc, char **argv)
 
 const kvs_command kvs_command_serve = {
     .name = "serve",
-    .summary = "Run llama-server with a prompt cache that survives restarts",
+    .summary = "run llama-server with a prompt cache that survives restarts",
     .operands = "-- llama-server [ARGUMENTS]",
     .description =
         "Runs llama-server as a child, listens on its --host and --port, and passes every\n"

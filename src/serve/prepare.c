@@ -177,25 +177,40 @@ static void take_over(kvs_turn *turn)
     turn->ask.lora = NULL;
 }
 
-void kvs_prepare_slot(kvs_turn *turn)
+/* Parks what the request will displace. Returns whether it goes on with the slot's conversation. */
+static bool make_way(kvs_turn *turn)
 {
     kvs_session *session = turn->session;
     kvs_slot *slot = turn->claim.slot;
+    if (!turn->claim.unparked && slot->trust == KVS_TRUST_TAINTED &&
+        kvs_slot_is_usable(slot, &turn->claim)) {
+        turn->ask.kind = KVS_ASK_UNPARKED;
+        turn->ask.reason = "the server renders this conversation in a way that kvstow does not";
+    }
     bool cached = turn->ask.kind == KVS_ASK_CACHED;
     if (slot->trust == KVS_TRUST_DOUBTFUL && kvs_slot_is_usable(slot, &turn->claim))
         kvs_park_present(session, slot);
     bool continued = cached && kvs_slot_is_continued(slot, &turn->claim);
     if (!continued) {
         kvs_park_slot(session, slot, false);
+        /* What the keeper has just saved may be what this request is about to look for. */
         pthread_mutex_lock(&session->parking);
         pthread_mutex_unlock(&session->parking);
     }
     if (slot->trust == KVS_TRUST_DOUBTFUL)
         kvs_clear_slot(session, slot);
+    return continued;
+}
+
+void kvs_prepare_slot(kvs_turn *turn)
+{
+    kvs_session *session = turn->session;
+    kvs_slot *slot = turn->claim.slot;
+    bool continued = make_way(turn);
     take_over(turn);
-    if (!cached)
-        return;
     kvs_markers_find(&session->markers, &turn->ask.prompt, &turn->marks);
+    if (turn->ask.kind != KVS_ASK_CACHED)
+        return;
     bool running = kvs_codec_has_running(&session->codec);
     if (running && may_be_in_reply(turn, turn->ask.prompt.count))
         kvs_park_present(session, slot);
@@ -204,7 +219,8 @@ void kvs_prepare_slot(kvs_turn *turn)
     while (slot->pending_count > 0 &&
            slot->pending[slot->pending_count - 1] > common_with_slot(turn))
         slot->pending_count--;
-    if (running && !continued && resident_tokens(turn) == 0 && slot->tokens.count > 0)
+    if (running && resident_tokens(turn) == 0 && slot->tokens.count > 0 &&
+        (!continued || may_be_held(turn, turn->ask.prompt.count)))
         kvs_clear_slot(session, slot);
     if (running)
         read_in_steps(turn, continued);

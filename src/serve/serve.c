@@ -16,7 +16,7 @@ extern char **environ; /* NOLINT(readability-redundant-declaration): only glibc 
 
 enum {
     STOP_SECONDS = 60,
-    SCRATCH_SHARE = 3, /* State passes through a scratch file, and must also fit in the store. */
+    SCRATCH_SHARE = 2, /* A state lies in a scratch file and in the store at once. */
     KEPT_CHECKPOINTS = 64
 };
 

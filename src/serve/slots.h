@@ -43,7 +43,8 @@ typedef struct kvs_slot {
     size_t reply_tokens;
     kvs_salt salt;
     char *lora;
-    size_t anchor; /* A prompt that shares this much continues the conversation. */
+    bool mispredicted; /* It is tainted only in that its tokens were not foreseen. */
+    size_t anchor;     /* A prompt that shares this much continues the conversation. */
     double used_ms;
     double dirty_ms; /* Since when it has held state that is not parked; or 0. */
     kvs_point points[KVS_MOST_POINTS];
@@ -98,6 +99,7 @@ unsigned kvs_slots_count_unparked(kvs_slots *slots);
 /* Records what a held slot holds. */
 void kvs_slots_believe(kvs_slots *slots, kvs_slot *slot, kvs_trust trust, const void *ids,
                        size_t count, size_t reply_tokens);
+void kvs_slots_mark_mispredicted(kvs_slots *slots, kvs_slot *slot);
 void kvs_slots_set_salt(kvs_slots *slots, kvs_slot *slot, const kvs_salt *salt);
 
 /* The server empties idle slots when it sleeps, and when a shared cache is full. */

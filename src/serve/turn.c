@@ -184,7 +184,11 @@ static void record_reply(kvs_turn *turn, bool whole)
                       whole && usage->counted ? KVS_MIN(usage->generated_tokens, room) : room);
     slot->anchor = turn->marks.count > 0 ? turn->marks.positions[turn->marks.count - 1]
                                          : prompt->count - prompt->count / 8;
-    if (!cached) {
+    /* Such state would never be found, and work on wrong tokens only gets in the server's way. */
+    bool mispredicted = !turn->claim.unparked && whole && usage->counted && !as_predicted;
+    if (mispredicted)
+        kvs_slots_mark_mispredicted(&session->slots, slot);
+    if (!cached || mispredicted) {
         slot->dirty_ms = 0;
         slot->pending_count = 0;
         return;

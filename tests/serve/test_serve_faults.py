@@ -1,20 +1,17 @@
 """Deaths, full folders and damage: no request fails for the cache, and nothing is left behind."""
 
-import http.client
-import json
 import os
-import random
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from chats import GREEDY, Client, message, opening, reply_text, tokens_read_by
+from crowd import Crowd, footprint
 from servers import PATIENCE_S, PROGRAM, wait_for
 
 CHAT = "/v1/chat/completions"
@@ -136,9 +133,18 @@ def test_scratch_files_in_ram_count_against_the_budget(serve, judge):
         client.chat(opening(seed))
 
 
-def test_state_that_the_budget_cannot_hold_fails_no_request(serve, judge):
+def test_state_that_ram_cannot_hold_goes_by_the_disk(serve, judge):
     flags = ("-ctk", "f32", "-ctv", "f32")
     front = serve("wide-hybrid", "-np", 1, *flags, options=("--ram", "4M"))
+    client = Client(front, judge("wide-hybrid", *flags))
+    for seed in "aba":
+        client.chat(opening(seed))
+    assert (front.stats()["disk_hits"], front.stats()["faults"]) == (1, 0)
+
+
+def test_state_that_no_tier_can_hold_fails_no_request(serve, judge):
+    flags = ("-ctk", "f32", "-ctv", "f32")
+    front = serve("wide-hybrid", "-np", 1, *flags, options=("--ram", "4M", "--disk", "4M"))
     client = Client(front, judge("wide-hybrid", *flags), slack=1000)
     for seed in "aba":
         client.chat(opening(seed))
@@ -166,59 +172,6 @@ def test_the_disk_takes_over_from_a_scratch_folder_that_is_lost(serve, judge):
         client.chat(opening(seed))
 
 
-def footprint(front):
-    """Resident KiB outside the store, descriptors and threads."""
-    process = Path("/proc", str(front.process.pid))
-    stored = front.stats()["ram_used_bytes"] >> 10
-    wait_for(lambda: not front.stats()["unparked_slots"], "the slots to be parked")
-    fields = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
-    resident = int(fields["RssAnon"].split()[0]) - stored
-    return resident, len(list((process / "fd").iterdir())), int(fields["Threads"])
-
-
-class Crowd:
-    """Eight clients that take 24 conversations a turn further, and sometimes leave."""
-
-    def __init__(self, front):
-        self.front = front
-        self.chats = [[message("system", i % 3, 150), message("user", i, 60)] for i in range(24)]
-        self.answers = []
-
-    def leave_early(self, messages, stream):
-        connection = self.front.connect()
-        body = {"messages": messages, "temperature": 0, "max_tokens": 200, "stream": stream}
-        connection.request("POST", CHAT, json.dumps(body))
-        try:
-            if stream:
-                connection.getresponse().close()
-        except (OSError, http.client.HTTPException):
-            pass
-        connection.close()
-
-    def ask(self, index, messages):
-        if index % 3:
-            return reply_text(self.front.post(CHAT, {"messages": messages, **GREEDY}))
-        body = {"system": messages[0]["content"], "messages": messages[1:], **GREEDY}
-        return self.front.post("/v1/messages", body)["content"][0]["thinking"]
-
-    def take_turn(self, index):
-        messages = self.chats[index]
-        draw = random.Random(f"{index} {len(messages)}")
-        if draw.random() < 0.2:
-            self.leave_early(messages, stream=draw.random() < 0.7)
-        self.answers.append((messages, self.ask(index, messages)))
-        reply = message("assistant", f"{index} {len(messages)}", 10)
-        self.chats[index] = [*messages, reply, message("user", draw.random(), 30)]
-
-    def round(self, midway=lambda: None):
-        with ThreadPoolExecutor(8) as pool:
-            turns = [pool.submit(self.take_turn, index) for index in range(24)]
-            turns[6].result(PATIENCE_S)
-            midway()
-            for turn in turns:
-                turn.result(PATIENCE_S)
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(
     ("kind", "cache"), [("plain", "--kv-unified"), ("hybrid", "--no-kv-unified")]
@@ -238,8 +191,9 @@ def test_a_crowd_gets_right_replies_through_faults_and_leaves_nothing(serve, jud
     crowd.round(lambda: limit_files(20000))
     assert front.stats()["faults"] > faults
     crowd.round(lambda: limit_files("unlimited"))
-    wait_for(lambda: footprint(front)[1] <= descriptors + 4, "descriptors to be closed")
-    wait_for(lambda: footprint(front)[2] <= threads + 1, "threads to end")
+    # The store starts its few workers as it needs them. A leak would grow with the 96 requests.
+    wait_for(lambda: footprint(front)[1] <= descriptors + 8, "descriptors to be closed")
+    wait_for(lambda: footprint(front)[2] <= threads + 8, "threads to end")
     assert front.stats()["server_restarts"] == 1
     assert front.stats()["ram_hits"] > 48
     for messages, said in crowd.answers:
