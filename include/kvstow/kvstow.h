@@ -300,7 +300,8 @@ KVSTOW_API kvstow_status kvstow_park_part_start(kvstow_operation *park,
 
 /* Keeps a stored prefix, such as a system prompt, from eviction and removal in the tiers that have
  * it. KVSTOW_MISS unless all its tokens are stored, with a checkpoint at its end if the layout has
- * running regions. Pins do not nest. */
+ * running regions. KVSTOW_NO_ROOM if RAM is so full of pins and hits that it cannot note
+ * one more. Pins do not nest. */
 KVSTOW_API kvstow_status kvstow_pin(kvstow_store *store, const kvstow_layout *layout,
                                     const kvstow_prompt *prompt);
 

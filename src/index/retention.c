@@ -31,15 +31,14 @@ double kvs_rank_leaf(const kvstow_layout *layout, kvs_usage usage)
 double kvs_rank_checkpoint(const kvstow_layout *layout, kvs_usage usage, uint64_t position,
                            uint64_t bytes, bool superseded, uint64_t previous)
 {
+    superseded &= usage.uses < KVS_HOT_USES;
     /* Unfinished rows alone save a few tokens, and are not worth keeping behind the end. */
     if (!layout->has_running)
         return superseded ? usage.clock : kvs_rank_leaf(layout, usage);
     /* The hit that led to the later checkpoint says nothing for this one. At half the worth it
      * stays below the later one, whatever their sizes. */
-    if (superseded) {
-        usage.uses -= usage.uses > 0;
-        return usage.clock + weight(usage) * worth(layout, position - previous, bytes) / 2;
-    }
+    if (superseded)
+        return usage.clock + worth(layout, position - previous, bytes) / 2;
     return usage.clock + weight(usage) * worth(layout, position, bytes);
 }
 

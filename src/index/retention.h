@@ -12,6 +12,9 @@
 
 #include "index/layout.h"
 
+/* One use is the conversation's own next turn. More are a sign that others come to it too. */
+#define KVS_HOT_USES 2
+
 typedef struct kvs_usage {
     double clock;  /* The tier's clock at the last use. */
     uint32_t uses; /* Hits that ended here. */
@@ -22,7 +25,8 @@ typedef struct kvs_usage {
 double kvs_rank_leaf(const kvstow_layout *layout, kvs_usage usage);
 
 /* The rank of a checkpoint of `bytes` at `position`. It is `superseded` if one later checkpoint
- * follows it with no branch between them; then it only saves the way from the `previous` one. */
+ * follows it with no branch between them; then it only saves the way from the `previous` one,
+ * unless it is hot. */
 double kvs_rank_checkpoint(const kvstow_layout *layout, kvs_usage usage, uint64_t position,
                            uint64_t bytes, bool superseded, uint64_t previous);
 

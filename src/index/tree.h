@@ -17,6 +17,7 @@ typedef struct kvs_contents {
     struct kvs_piece *segment;    /* Has the node's rows. Neighbours may share one. */
     struct kvs_piece *checkpoint; /* At the node's end. */
     kvs_usage usage;
+    uint64_t resumes;  /* The uses that were not released unused. */
     uint64_t last_use; /* Orders equal ranks. */
     double rank;
     size_t heap_place; /* Counted from 1; 0 if there is nothing to evict. */

@@ -65,16 +65,16 @@ kvstow_status kvstow_parse_bytes(const char *text, uint64_t *bytes)
     at = skip_spaces(at);
     uint64_t unit = take_unit(&at);
     if (!digits || *skip_spaces(at) || (fraction && unit == 1))
-        return KVS_FAIL(KVSTOW_INVALID, "\"%s\" is not a size; write it like 512M, 8GiB or 0.5T",
+        return KVS_FAIL(KVSTOW_INVALID, "\"%.80s\" is not a size; write it like 512M, 8GiB or 0.5T",
                         text);
     if (fits && !unit && (fraction || (whole && whole < KVS_MIB)))
-        return KVS_FAIL(KVSTOW_INVALID, "the size \"%s\" is ambiguous; add a unit: B, K, M, G or T",
-                        text);
+        return KVS_FAIL(KVSTOW_INVALID,
+                        "the size \"%.80s\" is ambiguous; add a unit: B, K, M, G or T", text);
     unit = kvs_max(unit, 1);
     fraction = unit / FRACTION_SCALE * fraction + unit % FRACTION_SCALE * fraction / FRACTION_SCALE;
     if (!fits || !kvs_multiply(whole, unit, &whole) || !kvs_add(whole, fraction, &whole) ||
         whole > INT64_MAX)
-        return KVS_FAIL(KVSTOW_INVALID, "the size \"%s\" is too large", text);
+        return KVS_FAIL(KVSTOW_INVALID, "the size \"%.80s\" is too large", text);
     *bytes = whole;
     return KVSTOW_OK;
 }

@@ -157,6 +157,10 @@ static void run_resume(kvs_task *task)
     uint64_t warm_bytes = self->reservation.warm_bytes;
     kvs_lock(&store->lock);
     kvs_failure_keep(&failure, conclude(self, status));
+    if (!failure.status && operation->selection.reaches_end && !self->source->resumed) {
+        self->source->resumed = true;
+        kvs_ram_count_resume(&self->source->claim.hold);
+    }
     if (!failure.status && self->promoted)
         publish_promotion(self);
     kvs_ram_put_slices(store->ram, &self->fetched);

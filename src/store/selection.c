@@ -12,7 +12,7 @@ static kvstow_status check_header(const kvstow_placement *placement, const kvs_s
         return KVS_FAIL(KVSTOW_INVALID, "the placement's layout is NULL");
     if (!kvs_digest_equal(&placement->layout->digest, &state->layout->digest))
         return KVS_FAIL(KVSTOW_INVALID,
-                        "the placement is of another layout (\"%s\") than the state (\"%s\")",
+                        "the placement is of another layout (\"%.80s\") than the state (\"%.80s\")",
                         placement->layout->spec.name, state->layout->spec.name);
     if (placement->flags & ~(uint64_t)KVSTOW_PLACEMENT_SUBSET)
         return KVS_FAIL(KVSTOW_UNSUPPORTED, "the placement has unknown flags: %#" PRIx64,
@@ -86,8 +86,9 @@ static kvstow_status check_complete(const kvs_selection *selection, kvs_selectio
     const kvstow_layout_spec *spec = &selection->layout->spec;
     for (size_t i = 0; i < spec->region_count; i++) {
         if (!selection->regions[i])
-            return KVS_FAIL(KVSTOW_INVALID, "region %zu (\"%s\") is missing from the placement; %s",
-                            i, spec->regions[i].name,
+            return KVS_FAIL(KVSTOW_INVALID,
+                            "region %zu (\"%.80s\") is missing from the placement; %s", i,
+                            spec->regions[i].name,
                             use == KVS_WHOLE_SOURCE
                                 ? "add it, or hand subsets in as parts, after kvstow_park_begin"
                                 : "add it, or set KVSTOW_PLACEMENT_SUBSET");

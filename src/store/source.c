@@ -189,6 +189,7 @@ static kvstow_status open_checkpoint(kvs_source *source)
     source->checkpoint_reader = reader;
     slice->object.payload_bytes =
         kvs_checkpoint_bytes(source->claim.layout, slice->to, source->region_bytes, NULL);
+    measure(source);
     return KVSTOW_OK;
 }
 
@@ -206,6 +207,12 @@ static kvstow_status attempt(search *each)
         kvs_lock(&store->lock);
     }
     kvstow_status status = source->claim.purged ? KVSTOW_PENDING : choose(each);
+    if (!status)
+        measure(source);
+    if (!each->holding) {
+        kvs_ram_put_slices(store->ram, &source->slices);
+        kvs_ram_let_go(store->ram, &source->claim.hold);
+    }
     kvs_unlock(&store->lock);
     for (size_t i = 0; i < store->tier_count; i++) {
         kvs_free(each->holdings[i].segments);
@@ -274,10 +281,8 @@ kvstow_status kvs_source_find(kvstow_store *store, const kvstow_layout *layout,
     search each = {.source = made, .limit_tokens = limit_tokens, .holding = source != NULL};
     kvstow_status status = run_search(&each);
     match->common_tokens = made->match.common_tokens;
-    if (!status) {
-        measure(made);
+    if (!status)
         *match = made->match;
-    }
     if (!status && source)
         *source = made;
     else

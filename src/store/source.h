@@ -1,6 +1,6 @@
 /* A source is what a find has chosen to resume a prefix from: slices in RAM and in the tiers below,
- * with the claim and the leases that keep them. It is immutable, and shared by its hit and that
- * hit's resumes. Every call here is made without the store's lock. */
+ * with the claim and the leases that keep them. Its slices never change. It is shared by its hit
+ * and that hit's resumes. Every call here is made without the store's lock. */
 #ifndef KVS_STORE_SOURCE_H
 #define KVS_STORE_SOURCE_H
 
@@ -13,6 +13,7 @@ typedef struct kvs_source {
     kvs_claim claim; /* Up to the last token that a row of the match depends on. */
     kvs_path path;   /* Only with lower tiers. */
     kvstow_match match;
+    bool resumed;      /* Under the store's lock. */
     kvs_slices slices; /* Those in RAM come first. */
     void *leases[KVS_MOST_TIERS];
     /* For a checkpoint below RAM. It stays open, so that all resumes read the same one. */

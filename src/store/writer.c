@@ -70,7 +70,7 @@ static kvstow_status write_everywhere(kvs_writer *writer, kvs_write *write)
         for (int attempt = 0; status == KVSTOW_PURGED && attempt < MOST_ATTEMPTS; attempt++)
             status = write_to_tier(writer, write, i, &path);
         if (status)
-            kvs_set_message("%" PRIu64 " tokens of \"%s\" are not in the %s tier: %s",
+            kvs_set_message("%" PRIu64 " tokens of \"%.80s\" are not in the %s tier: %s",
                             claim->prompt->token_count, claim->layout->spec.name,
                             store->tiers[i]->name, kvstow_message());
         kvs_failure_keep(&failure, status);
@@ -186,7 +186,7 @@ kvstow_status kvs_writer_flush(kvs_writer *writer, uint64_t timeout_ms)
         const kvs_claim *oldest = &KVS_OWNER(writer->queue.next, kvs_write, link)->claim;
         status = KVS_FAIL(KVSTOW_PENDING,
                           "parks not durable after %" PRIu64 " ms: %" PRIu64 " queued and %" PRIu64
-                          " failed; the oldest queued has %" PRIu64 " tokens of \"%s\"",
+                          " failed; the oldest queued has %" PRIu64 " tokens of \"%.80s\"",
                           timeout_ms, left, writer->failed, oldest->prompt->token_count,
                           oldest->layout->spec.name);
     } else if (writer->failed) {

@@ -58,6 +58,9 @@ void kvs_ram_put_slices(kvs_ram *ram, kvs_slices *slices);
 /* A hit ended at the hold. */
 void kvs_ram_use(kvs_ram *ram, const kvs_hold *hold);
 
+/* That hit has been resumed. */
+void kvs_ram_count_resume(const kvs_hold *hold);
+
 /* ---- Adding -------------------------------------------------------------------------------- */
 
 /* What the memory floor leaves, read just before a reservation. */

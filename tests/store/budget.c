@@ -113,6 +113,8 @@ static void unused_hits_and_cancelled_resumes_leave_the_whole_budget_usable(void
     const kvstow_prompt *prompt = test_prompt(1, 40);
     assert_ok(test_park(store, layout, prompt, NULL));
     test_engine *engine = test_engine_make(layout, 40, TEST_CONTIGUOUS, 0);
+    /* A whole resume that ended before its cancellation would make the prefix hot. */
+    engine->placement.end_token = 39;
     for (int i = 0; i < 10000; i++) {
         size_t mark = test_mark();
         kvstow_hit *hit = test_find(store, layout, prompt);

@@ -150,7 +150,7 @@ a_chat_that_needs_nearly_the_whole_budget_yields_to_a_hot_prefix_but_not_for_eve
     const kvstow_layout *layout = test_plain_layout(TOKEN_BYTES, 16);
     park(store, layout, 1, 64);
     for (int use = 0; use < 5; use++)
-        test_release_hit(test_find(store, layout, test_prompt(1, 64)));
+        assert_int_equal(test_resume(store, layout, test_prompt(1, 64)), 64);
     for (uint64_t chat = 100; chat < 110; chat++) {
         assert_status(KVSTOW_NO_ROOM, test_park(store, layout, test_prompt(chat, 240), NULL));
         assert_int_equal(test_resume(store, layout, test_prompt(1, 64)), 64);

@@ -78,7 +78,7 @@ static void step_pin(trial_state *trial)
     if (status == KVSTOW_OK) {
         assert_true(model_can_pin(&trial->model, MODEL_MAY, prompt));
         model_pin(&trial->model, prompt);
-    } else {
+    } else if (status != KVSTOW_NO_ROOM || !trial->settings.evicts) {
         assert_status(KVSTOW_MISS, status);
         assert_false(model_can_pin(&trial->model, MODEL_MUST, prompt));
     }

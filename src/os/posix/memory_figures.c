@@ -12,13 +12,13 @@
 #define PATH_BYTES 1024
 
 typedef struct cgroup_version {
-    const char *marker; /* What stands before the group's path in /proc/self/cgroup. */
+    const char *controller; /* As /proc/self/cgroup lists it. */
     const char *mount, *limit, *usage, *inactive_files, *active_files;
 } cgroup_version;
 
 static const cgroup_version versions[] = {
-    {"0::", "/sys/fs/cgroup", "memory.max", "memory.current", "\ninactive_file ", "\nactive_file "},
-    {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
+    {"", "/sys/fs/cgroup", "memory.max", "memory.current", "\ninactive_file ", "\nactive_file "},
+    {"memory", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
      "\ntotal_inactive_file ", "\ntotal_active_file "},
 };
 
@@ -58,6 +58,7 @@ static void apply_limit(const cgroup_version *version, const char *folder,
         limit > (uint64_t)INT64_MAX / 2)
         return;
     figures->total_bytes = kvs_min(figures->total_bytes, limit);
+    figures->available_bytes = kvs_min(figures->available_bytes, limit);
     if (!read_text(folder, version->usage, text) || !number_after(text, "", &usage) ||
         !read_text(folder, "memory.stat", text))
         return;
@@ -68,13 +69,30 @@ static void apply_limit(const cgroup_version *version, const char *folder,
     figures->available_bytes = kvs_min(figures->available_bytes, limit - kvs_min(limit, usage));
 }
 
+/* The path in the line "ID:CONTROLLER,CONTROLLER:PATH" that has the controller, or NULL. */
+static const char *find_group(const char *membership, const char *controller)
+{
+    for (const char *line = membership; *line; line += *line == '\n') {
+        const char *name = line + strcspn(line, ":\n");
+        bool found = false;
+        for (char separator = ':'; *name == separator; separator = ',') {
+            size_t length = strcspn(++name, ",:\n");
+            found |= length == strlen(controller) && strncmp(name, controller, length) == 0;
+            name += length;
+        }
+        if (found && *name == ':')
+            return name + 1;
+        line += strcspn(line, "\n");
+    }
+    return NULL;
+}
+
 static void apply_cgroups(const char *root, const cgroup_version *version, const char *membership,
                           kvs_memory_figures *figures)
 {
-    const char *group = strstr(membership, version->marker);
+    const char *group = find_group(membership, version->controller);
     if (!group)
         return;
-    group += strlen(version->marker);
     char folder[PATH_BYTES];
     if (snprintf(folder, sizeof folder, "%s%s%.*s", root, version->mount, (int)strcspn(group, "\n"),
                  group) >= PATH_BYTES)

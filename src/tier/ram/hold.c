@@ -84,6 +84,25 @@ void kvs_ram_use(kvs_ram *ram, const kvs_hold *hold)
     kvs_node_refresh(ram, hold->node);
 }
 
+void kvs_ram_count_resume(const kvs_hold *hold)
+{
+    if (hold->node)
+        hold->node->contents.resumes++;
+}
+
+/* A split takes a node, which counts against the budget like any other. */
+static kvstow_status make_room_to_split(kvs_ram *ram, kvs_cursor cursor)
+{
+    if (cursor.tokens == cursor.node->end)
+        return KVSTOW_OK;
+    kvs_cost need = {0, kvs_node_bytes(cursor.tokens - cursor.node->start)};
+    kvs_node_count_hold(ram, cursor.node, false, 1);
+    kvstow_status status =
+        kvs_ram_make_room(ram, ram->clock, need, (kvs_pressure){.allowed_bytes = UINT64_MAX});
+    kvs_node_count_hold(ram, cursor.node, false, -1);
+    return status;
+}
+
 kvstow_status kvs_ram_set_pin(kvs_ram *ram, const kvstow_layout *layout, const kvs_prompt *prompt,
                               bool pinned)
 {
@@ -94,6 +113,9 @@ kvstow_status kvs_ram_set_pin(kvs_ram *ram, const kvstow_layout *layout, const k
     if (pinned ? layout->has_running && !has_checkpoint_at(cursor, tokens)
                : cursor.node->end != tokens || !cursor.node->contents.pinned)
         return KVSTOW_MISS;
+    kvstow_status status = make_room_to_split(ram, cursor);
+    if (status)
+        return status;
     kvs_node *node = kvs_node_ending_at(ram, cursor);
     if (!node)
         return KVSTOW_NO_MEMORY;

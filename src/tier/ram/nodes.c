@@ -68,11 +68,13 @@ kvs_node *kvs_node_ending_at(kvs_ram *ram, kvs_cursor cursor)
         return NULL;
     /* Hits that ended inside the node were most likely for the part that is now shared. */
     front->contents.usage = node->contents.usage;
+    front->contents.resumes = node->contents.resumes;
     front->contents.last_use = node->contents.last_use;
-    if (!node->contents.checkpoint)
-        node->contents.usage.uses = 0;
-    else if (node->layout->has_running)
-        front->contents.usage.uses = 0;
+    kvs_contents *unused = !node->contents.checkpoint  ? &node->contents
+                           : node->layout->has_running ? &front->contents
+                                                       : NULL;
+    if (unused)
+        unused->resumes = unused->usage.uses = 0;
     kvs_node_rerank(ram, node);
     return front;
 }

@@ -7,9 +7,6 @@
  * only what is left of the budget, and this much and a twenty-fifth of the budget more. */
 #define INDEX_SLACK_BYTES (16 * KVS_MIB)
 
-/* Hits that make a prefix hot. */
-#define HOT_USES 2
-
 kvs_pressure kvs_ram_read_pressure(const kvs_ram *ram)
 {
     kvs_pressure pressure = {kvs_arena_resident_bytes(ram->arena), UINT64_MAX};
@@ -83,7 +80,7 @@ static kvs_cost visit_hot(const kvs_ram *ram, double newcomer_rank)
     kvs_cost sum = {0};
     for (size_t i = 0; i < ram->tree.bucket_count; i++) {
         for (kvs_node *node = ram->tree.buckets[i]; node; node = node->next_in_bucket) {
-            if (node->contents.usage.uses >= HOT_USES && kvs_node_rank(node) > newcomer_rank)
+            if (node->contents.resumes >= KVS_HOT_USES && kvs_node_rank(node) > newcomer_rank)
                 visit_prefix(ram, node, true, &sum);
         }
     }
