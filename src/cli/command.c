@@ -34,9 +34,9 @@ static void print_help(const kvs_command *command, const kvs_option *options)
         char form[64];
         snprintf(form, sizeof form, "--%s %s", option->name,
                  option->value_name ? option->value_name : "");
-        printf("  %-18s %s\n", form, option->help);
+        printf("  %-19s %s\n", form, option->help);
     }
-    printf("  %-18s %s\n\nExample:\n  %s\n", "-h, --help", "show this help", command->example);
+    printf("  %-19s %s\n\nExample:\n  %s\n", "-h, --help", "show this help", command->example);
 }
 
 static const kvs_option *find_option(const kvs_option *options, const char *word)

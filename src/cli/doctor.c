@@ -155,9 +155,9 @@ static int run(int argc, char **argv)
 const kvs_command kvs_command_doctor = {
     .name = "doctor",
     .summary = "show the GPU runtimes and devices, and why one is unavailable",
-    .description =
-        "Shows each back end's runtime and devices, whether the pack kernel loads, and how\n"
-        "much memory the runtime pins. It tries at most half of the available memory.",
+    .description = "Shows each back end's runtime and devices, whether the pack kernel loads, and\n"
+                   "how much memory the runtime pins. It tries at most half of the available\n"
+                   "memory.",
     .example = "kvstow doctor --pin 16G",
     .run = run,
 };

@@ -47,8 +47,8 @@ const kvs_command kvs_command_export = {
     .summary = "write one conversation to a portable file",
     .operands = "ID FILE",
     .description =
-        "Writes a conversation's latest state to FILE, which is replaced at once or not at\n"
-        "all. The file holds the conversation's tokens: it is as private as the chat.",
+        "Writes a conversation's latest state to FILE, which is replaced at once or not\n"
+        "at all. The file holds the conversation's tokens: it is as private as the chat.",
     .example = "kvstow export 3fa9c2d1 review.kvstow",
     .least_operands = 2,
     .most_operands = 2,

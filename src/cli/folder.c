@@ -11,7 +11,7 @@
 kvs_option kvs_dir_option(const char **dir)
 {
     return (kvs_option){"dir", KVS_OPTION_TEXT, (void *)dir, "DIR",
-                        "the store's folder (default: $KVSTOW_DIR, or ~/.cache/kvstow)"};
+                        "the folder (default: $KVSTOW_DIR, or ~/.cache/kvstow)"};
 }
 
 /* Services often run without HOME. */

@@ -49,9 +49,9 @@ const kvs_command kvs_command_import = {
     .name = "import",
     .summary = "add a conversation from a file",
     .operands = "FILE",
-    .description =
-        "Checks a file from 'kvstow export' and adds its conversation to the folder, whole\n"
-        "or not at all. Engines will trust that state, so import only files that you trust.",
+    .description = "Checks a file from 'kvstow export' and adds its conversation to the folder,\n"
+                   "whole or not at all. Engines will trust that state, so import only files that\n"
+                   "you trust.",
     .example = "kvstow import review.kvstow --dir /var/cache/kvstow",
     .least_operands = 1,
     .most_operands = 1,

@@ -43,8 +43,8 @@ const kvs_command kvs_command_pin = {
     .operands = "ID",
     .description =
         "Keeps a conversation, or a prefix such as its system prompt, from eviction and\n"
-        "from 'kvstow rm'. A pinned prefix is listed with an ID of its own. With a hybrid\n"
-        "or recurrent model, the prefix must end at a checkpoint.",
+        "from 'kvstow rm'. A pinned prefix is listed with an ID of its own. With a\n"
+        "hybrid or recurrent model, the prefix must end at a checkpoint.",
     .example = "kvstow pin 3fa9c2d1 --tokens 8000",
     .least_operands = 1,
     .most_operands = 1,

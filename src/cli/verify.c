@@ -76,9 +76,8 @@ static int run(int argc, char **argv)
 const kvs_command kvs_command_verify = {
     .name = "verify",
     .summary = "check every stored byte against its checksum",
-    .description =
-        "Reads every object and checks it. Engines may go on using the folder. Exits with\n"
-        "0 if all is well, and with 1 if it found damage, repaired or not.",
+    .description = "Reads every object and checks it. Engines may go on using the folder. Exits\n"
+                   "with 0 if all is well, and with 1 if it found damage, repaired or not.",
     .example = "kvstow verify --repair",
     .run = run,
 };
