@@ -7,8 +7,12 @@
 
 #include "os/memory.h"
 #include "os/report.h"
+#include "os/thread.h"
 
 #define MOST_ATTEMPTS 4
+
+/* A write outwaits another process that rebuilds the index. */
+#define BUSY_TIER_MS 120000
 
 /* Where a new segment must start to bring the chunk at `start` up to `end`; `end` if it is there.
  */
@@ -50,7 +54,12 @@ static kvstow_status find_missing(kvs_tier *tier, const kvs_path *path, const kv
                                   kvs_slices *slices)
 {
     kvs_holding holding = {0};
-    kvstow_status status = tier->calls->match(tier, path, false, &holding);
+    uint64_t deadline_ns = kvs_deadline_ns(BUSY_TIER_MS);
+    kvstow_status status = KVSTOW_PENDING;
+    while (status == KVSTOW_PENDING && kvs_now_ns() < deadline_ns)
+        status = tier->calls->match(tier, path, false, &holding);
+    if (status == KVSTOW_PENDING)
+        return KVSTOW_IO_ERROR;
     if (status && status != KVSTOW_MISS)
         return status;
     slices->count = 0;

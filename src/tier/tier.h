@@ -56,6 +56,7 @@ typedef struct kvs_tier_calls {
     /* Frees the tier. Its leases, readers and batches have ended. */
     void (*close)(kvs_tier *tier);
 
+    /* KVSTOW_PENDING if the tier is too busy to answer as soon as a find needs. */
     kvstow_status (*match)(kvs_tier *tier, const kvs_path *path, bool lease, kvs_holding *holding);
     void (*release)(kvs_tier *tier, void *lease);
 

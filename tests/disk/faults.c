@@ -183,6 +183,28 @@ static void a_stalled_disk_holds_up_neither_parks_nor_finds(void **state)
         assert_int_equal(test_probe(store, with.layout, test_prompt(seed, 20)).tokens, 20);
 }
 
+static void a_locked_folder_makes_finds_go_without_it_and_writes_wait(void **state)
+{
+    (void)state;
+    scene with = set_scene();
+    test_log log = {.words = "stays locked"};
+    kvstow_store *store = test_open_with(
+        (kvstow_store_options){.dir = with.original, .log = test_log_line, .log_context = &log});
+    kvs_file lock = KVS_NO_FILE;
+    assert_int_equal(kvs_files.open(test_path(with.original, "kvstow-lock"), KVS_FILE_WRITE, &lock),
+                     0);
+    assert_int_equal(kvs_files.try_lock(lock), 0);
+    assert_int_equal(test_resume(store, with.layout, with.older), 0);
+    assert_true(log.lines > 0);
+    assert_ok(test_park(store, with.layout, test_prompt(3, 20), NULL));
+    assert_int_equal(test_resume(store, with.layout, test_prompt(3, 20)), 20);
+    assert_status(KVSTOW_PENDING, kvstow_store_flush(store, 100));
+    kvs_files.close(lock);
+    assert_ok(kvstow_store_flush(store, KVSTOW_FOREVER));
+    assert_int_equal(test_resume(store, with.layout, with.older), 10);
+    assert_int_equal(test_resume_from(with.original, with.layout, test_prompt(3, 20)), 20);
+}
+
 static void no_one_sees_an_object_before_its_name_is_synced(void **state)
 {
     (void)state;
@@ -210,6 +232,7 @@ int main(void)
         DISK_TEST(a_full_disk_can_still_be_read),
         DISK_TEST(refused_direct_io_falls_back_and_says_so_once),
         DISK_TEST(a_stalled_disk_holds_up_neither_parks_nor_finds),
+        DISK_TEST(a_locked_folder_makes_finds_go_without_it_and_writes_wait),
         DISK_TEST(no_one_sees_an_object_before_its_name_is_synced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

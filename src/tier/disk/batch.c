@@ -133,7 +133,7 @@ static kvs_batch *allocate(kvs_disk *disk, const kvs_path *path, size_t count)
 static kvstow_status start(kvs_batch *batch, kvstow_status status)
 {
     if (!status)
-        status = kvs_turn_run(batch->disk, KVS_PATIENT_MS, reserve, batch);
+        status = kvs_turn_run(batch->disk, KVS_PATIENT, reserve, batch);
     if (status) {
         kvs_disk_abort(batch);
         return status;
@@ -249,11 +249,11 @@ kvstow_status kvs_disk_commit(kvs_batch *batch, uint64_t purge_mark)
     batch->purge_mark = purge_mark;
     kvstow_status status = sync_all(batch);
     if (!status)
-        status = kvs_turn_run(disk, KVS_PATIENT_MS, publish, batch);
+        status = kvs_turn_run(disk, KVS_PATIENT, publish, batch);
     if (!status && !batch->outcome.status) {
         status = kvs_disk_sync_room(disk, "objects");
         if (!status)
-            status = kvs_turn_run(disk, KVS_PATIENT_MS, settle, batch);
+            status = kvs_turn_run(disk, KVS_PATIENT, settle, batch);
         if (status)
             disk->unsettled = true;
     }

@@ -80,7 +80,7 @@ static void close_tier(kvs_tier *tier)
     kvs_file_facts facts;
     /* A turn would bring back a folder that has been deleted. */
     if (kvs_files.look_up(kvs_name_in(&name, disk, KVS_LOCK_NAME), &facts) != ENOENT)
-        kvs_turn_run_bare(disk, KVS_HURRIED_MS, leave, NULL);
+        kvs_turn_run_bare(disk, KVS_HURRIED, leave, NULL);
     destroy(disk, false);
 }
 
@@ -102,7 +102,7 @@ static void count(kvs_turn *turn, void *context)
 static void add_stats(kvs_tier *tier, kvstow_store_stats *stats)
 {
     kvs_disk *disk = kvs_disk_of(tier);
-    kvs_turn_run(disk, KVS_HURRIED_MS, count, stats);
+    kvs_turn_run(disk, KVS_HURRIED, count, stats);
     stats->disk_quota_bytes = kvs_folder_quota(disk);
     stats->disk_written_bytes += disk->written_bytes;
     stats->disk_read_bytes += disk->read_bytes;
@@ -185,9 +185,9 @@ kvstow_status kvs_disk_open(const kvs_disk_options *options, kvs_tier **tier)
     if (!status)
         status = kvs_marker_check(disk);
     if (!status)
-        status = kvs_turn_run_bare(disk, KVS_PATIENT_MS, arrive, &quota_bytes);
+        status = kvs_turn_run_bare(disk, KVS_PATIENT, arrive, &quota_bytes);
     if (!status)
-        status = kvs_turn_run(disk, KVS_PATIENT_MS, count, &(kvstow_store_stats){0});
+        status = kvs_turn_run(disk, KVS_PATIENT, count, &(kvstow_store_stats){0});
     if (status)
         destroy(disk, false);
     else

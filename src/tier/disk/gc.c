@@ -86,12 +86,12 @@ kvstow_status kvs_disk_gc(kvs_tier *tier, const kvstow_upkeep_options *options,
     const uint64_t count = sizeof steps / sizeof *steps;
     kvs_disk *disk = kvs_disk_of(tier);
     uint64_t bytes = 0;
-    kvstow_status status = kvs_turn_run(disk, KVS_PATIENT_MS, measure, &bytes);
+    kvstow_status status = kvs_turn_run(disk, KVS_PATIENT, measure, &bytes);
     for (uint64_t done = 0; !status && done <= count; done++) {
         if (options->progress && options->progress(options->context, bytes * done / count, bytes))
             return KVS_FAIL(KVSTOW_CANCELLED, "the collection of garbage was cancelled");
         if (done < count)
-            status = kvs_turn_run(disk, KVS_PATIENT_MS, steps[done], report);
+            status = kvs_turn_run(disk, KVS_PATIENT, steps[done], report);
     }
     return status;
 }

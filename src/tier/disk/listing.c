@@ -253,7 +253,7 @@ static void list(kvs_turn *turn, void *context)
 
 kvstow_status kvs_disk_list(kvs_tier *tier, kvstow_listing *listing)
 {
-    kvstow_status status = kvs_turn_run(kvs_disk_of(tier), KVS_PATIENT_MS, list, listing);
+    kvstow_status status = kvs_turn_run(kvs_disk_of(tier), KVS_PATIENT, list, listing);
     if (!status && listing->conversation_count)
         qsort(listing->conversations, listing->conversation_count, sizeof *listing->conversations,
               compare_conversations);

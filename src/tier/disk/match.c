@@ -136,7 +136,7 @@ kvstow_status kvs_disk_match(kvs_tier *tier, const kvs_path *path, bool lease, k
     request asked = {path, holding, lease ? kvs_allocate(1, sizeof(kvs_holder)) : NULL, 0};
     if (lease && !asked.lease)
         return KVSTOW_NO_MEMORY;
-    kvstow_status status = kvs_turn_run(kvs_disk_of(tier), KVS_HURRIED_MS, match, &asked);
+    kvstow_status status = kvs_turn_run(kvs_disk_of(tier), KVS_HURRIED, match, &asked);
     holding->lease = asked.lease;
     if (status) {
         kvs_disk_release(tier, asked.lease);
@@ -182,6 +182,6 @@ static void use(kvs_turn *turn, void *context)
 void kvs_disk_use(kvs_tier *tier, const kvs_path *path, uint64_t position)
 {
     if (position && position <= path->prompt->token_count)
-        kvs_turn_run(kvs_disk_of(tier), KVS_HURRIED_MS, use,
+        kvs_turn_run(kvs_disk_of(tier), KVS_HURRIED, use,
                      &(request){.path = path, .position = position});
 }

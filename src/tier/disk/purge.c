@@ -117,7 +117,7 @@ static void purge(kvs_turn *turn, void *context)
 
 static kvstow_status run(kvs_disk *disk, request *asked)
 {
-    kvstow_status status = kvs_turn_run(disk, KVS_PATIENT_MS, purge, asked);
+    kvstow_status status = kvs_turn_run(disk, KVS_PATIENT, purge, asked);
     if (!status && asked->unrecorded.status)
         kvs_log(disk->logger, KVSTOW_LOG_WARNING,
                 "a purge could not be recorded, so other stores on this folder empty their RAM: %s",

@@ -42,7 +42,7 @@ static kvstow_status judge(kvs_reader *reader, kvstow_status status)
     kvs_damage damage = {reader->name, reader->facts.identity, status == KVSTOW_UNSUPPORTED,
                          .drops = true};
     if (!atomic_exchange(&reader->failed, true) &&
-        (kvs_turn_run(disk, KVS_HURRIED_MS, kvs_damage_confirm, &damage) || damage.confirmed)) {
+        (kvs_turn_run(disk, KVS_HURRIED, kvs_damage_confirm, &damage) || damage.confirmed)) {
         disk->damaged_objects++;
         kvs_log(disk->logger, KVSTOW_LOG_WARNING, "%s, so it is dropped: %s", fault, name.path);
     }

@@ -130,7 +130,7 @@ kvstow_status kvs_disk_recall(kvs_tier *tier, const char *id, uint64_t tokens,
     request asked = {0};
     kvstow_status status = parse_id(id, &asked);
     if (!status)
-        status = kvs_turn_run(kvs_disk_of(tier), KVS_PATIENT_MS, recall, &asked);
+        status = kvs_turn_run(kvs_disk_of(tier), KVS_PATIENT, recall, &asked);
     if (!status && tokens > asked.prompt->token_count)
         status = KVS_FAIL(KVSTOW_INVALID, "%s has %" PRIu64 " tokens, fewer than %" PRIu64, id,
                           asked.prompt->token_count, tokens);
@@ -153,7 +153,7 @@ kvstow_status kvs_disk_recall_layout(kvs_tier *tier, const char *id, kvstow_layo
     request asked = {0};
     kvstow_status status = parse_id(id, &asked);
     if (!status)
-        status = kvs_turn_run(kvs_disk_of(tier), KVS_PATIENT_MS, recall_layout, &asked);
+        status = kvs_turn_run(kvs_disk_of(tier), KVS_PATIENT, recall_layout, &asked);
     if (status)
         kvstow_layout_release(asked.layout);
     *layout = status ? NULL : asked.layout;

@@ -69,7 +69,7 @@ static void remove_pin(kvs_turn *turn, void *context)
 static kvstow_status run(kvs_disk *disk, const kvs_path *path, kvs_work_fn work, const char *miss)
 {
     request asked = {path, false};
-    kvstow_status status = kvs_turn_run(disk, KVS_PATIENT_MS, work, &asked);
+    kvstow_status status = kvs_turn_run(disk, KVS_PATIENT, work, &asked);
     if (status)
         return status;
     return asked.dropped ? kvs_disk_sync_room(disk, "objects") : KVS_FAIL(KVSTOW_MISS, "%s", miss);

@@ -45,6 +45,7 @@ typedef struct kvs_disk {
     size_t next_layout;
 
     atomic_bool buffered, said_buffered; /* Direct I/O was refused. */
+    atomic_bool congested;               /* The last wait for a turn was in vain. */
     atomic_bool untidy;                  /* A file of ours in work/ could not be removed. */
     atomic_bool unsettled; /* A batch of ours failed after it had named its objects. */
     atomic_uint_fast64_t unrecorded_purge; /* The number of our last empty record. */

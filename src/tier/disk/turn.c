@@ -14,6 +14,11 @@
 #define DIRTY_BYTES 0
 #define CLEAN_BYTES 1
 
+/* After one wait in vain, the next are short, so that a stall costs inference one deadline. */
+#define HURRIED_MS 2000
+#define CONGESTED_MS 10
+#define PATIENT_MS 120000
+
 #define MOST_ATTEMPTS 3
 #define FIRST_PAUSE_NS 20000
 #define LONGEST_PAUSE_NS 1000000
@@ -100,9 +105,10 @@ static bool wait_for_threads(kvs_disk *disk, uint64_t deadline_ns)
     return ours;
 }
 
-static kvstow_status busy(const kvs_disk *disk)
+static kvstow_status busy(kvs_disk *disk)
 {
-    return KVS_FAIL(KVSTOW_IO_ERROR,
+    disk->congested = true;
+    return KVS_FAIL(KVSTOW_PENDING,
                     "%s stays locked; its disk is stalled, or another process that uses it is "
                     "stopped or is rebuilding the index",
                     disk->dir);
@@ -127,6 +133,7 @@ static bool wait_for_processes(kvs_turn *turn, uint64_t deadline_ns)
         kvs_pause_ns(pause_ns);
         pause_ns = kvs_min(2 * pause_ns, LONGEST_PAUSE_NS);
     }
+    turn->disk->congested = false;
     kvs_file_facts facts = {0};
     if (!error)
         error = kvs_files.describe(turn->lock, &facts);
@@ -156,15 +163,19 @@ static kvstow_status end(kvs_turn *turn)
     return kvs_failure_raise(&turn->failure);
 }
 
-kvstow_status kvs_turn_run_bare(kvs_disk *disk, uint64_t wait_ms, kvs_work_fn work, void *context)
+kvstow_status kvs_turn_run_bare(kvs_disk *disk, kvs_patience patience, kvs_work_fn work,
+                                void *context)
 {
-    uint64_t deadline_ns = kvs_deadline_ns(wait_ms);
-    if (!wait_for_threads(disk, deadline_ns))
-        return busy(disk);
-    kvs_turn turn = {.disk = disk, .first_trash = ++disk->serial};
-    if (wait_for_processes(&turn, deadline_ns))
-        work(&turn, context);
-    return end(&turn);
+    uint64_t hurried_ms = disk->congested ? CONGESTED_MS : HURRIED_MS;
+    uint64_t deadline_ns = kvs_deadline_ns(patience == KVS_PATIENT ? PATIENT_MS : hurried_ms);
+    kvstow_status status = wait_for_threads(disk, deadline_ns) ? KVSTOW_OK : busy(disk);
+    if (!status) {
+        kvs_turn turn = {.disk = disk, .first_trash = ++disk->serial};
+        if (wait_for_processes(&turn, deadline_ns))
+            work(&turn, context);
+        status = end(&turn);
+    }
+    return status == KVSTOW_PENDING && patience == KVS_PATIENT ? KVSTOW_IO_ERROR : status;
 }
 
 typedef struct job {
@@ -204,9 +215,9 @@ static void run_with_index(kvs_turn *turn, void *context)
         kvs_files.resize(turn->lock, CLEAN_BYTES);
 }
 
-kvstow_status kvs_turn_run(kvs_disk *disk, uint64_t wait_ms, kvs_work_fn work, void *context)
+kvstow_status kvs_turn_run(kvs_disk *disk, kvs_patience patience, kvs_work_fn work, void *context)
 {
-    return kvs_turn_run_bare(disk, wait_ms, run_with_index, &(job){work, context});
+    return kvs_turn_run_bare(disk, patience, run_with_index, &(job){work, context});
 }
 
 bool kvs_ids_add(kvs_turn *turn, kvs_ids *ids, int64_t id)

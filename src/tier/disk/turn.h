@@ -7,9 +7,10 @@
 
 #include "tier/disk/names.h"
 
-/* How long to wait for a turn: when an engine waits for the answer, and otherwise. */
-#define KVS_HURRIED_MS 2000
-#define KVS_PATIENT_MS 120000
+typedef enum kvs_patience {
+    KVS_HURRIED, /* An engine may be waiting: KVSTOW_PENDING if the turn does not come soon. */
+    KVS_PATIENT
+} kvs_patience;
 
 typedef struct kvs_ids {
     int64_t *items;
@@ -44,10 +45,11 @@ typedef struct kvs_turn {
 typedef void (*kvs_work_fn)(kvs_turn *turn, void *context);
 
 /* Runs the work on a sound index. It may run again, after a repair, and must allow for that. */
-kvstow_status kvs_turn_run(kvs_disk *disk, uint64_t wait_ms, kvs_work_fn work, void *context);
+kvstow_status kvs_turn_run(kvs_disk *disk, kvs_patience patience, kvs_work_fn work, void *context);
 
 /* Runs it once, with the lock but without the index. */
-kvstow_status kvs_turn_run_bare(kvs_disk *disk, uint64_t wait_ms, kvs_work_fn work, void *context);
+kvstow_status kvs_turn_run_bare(kvs_disk *disk, kvs_patience patience, kvs_work_fn work,
+                                void *context);
 
 /* These return whether the turn is still without failure. */
 bool kvs_turn_ok(const kvs_turn *turn);

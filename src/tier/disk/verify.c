@@ -77,7 +77,7 @@ static kvstow_status report_damage(inspection *job, const kvs_row *row, uint64_t
     char fault[KVS_MESSAGE_BYTES];
     snprintf(fault, sizeof fault, "%s", kvstow_message());
     kvs_damage damage = {row->name, identity, .drops = job->options->flags & KVSTOW_UPKEEP_REPAIR};
-    kvstow_status status = kvs_turn_run(job->disk, KVS_PATIENT_MS, kvs_damage_confirm, &damage);
+    kvstow_status status = kvs_turn_run(job->disk, KVS_PATIENT, kvs_damage_confirm, &damage);
     if (status || !damage.confirmed)
         return status;
     job->disk->damaged_objects++;
@@ -116,7 +116,7 @@ kvstow_status kvs_disk_verify(kvs_tier *tier, const kvstow_upkeep_options *optio
     kvstow_status status =
         job.region_bytes ? kvs_buffer_allocate(&job.window, WINDOW_BYTES) : KVSTOW_NO_MEMORY;
     if (!status)
-        status = kvs_turn_run(job.disk, KVS_PATIENT_MS, list_rows, &job);
+        status = kvs_turn_run(job.disk, KVS_PATIENT, list_rows, &job);
     if (!status)
         status = report_progress(&job, 0);
     for (size_t i = 0; !status && i < job.rows.count; i++)
