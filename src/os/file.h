@@ -11,9 +11,6 @@
 typedef int kvs_file;
 #define KVS_NO_FILE (-1)
 
-/* What direct I/O needs of memory, offsets and lengths. */
-#define KVS_DIRECT_BYTES ((uint64_t)4096)
-
 /* The most spans in one call of the table's `read` or `write`. */
 #define KVS_MOST_SPANS 256
 

@@ -37,7 +37,7 @@ typedef struct test_fault {
 /* Installs the hooks and ends all faults. Syncs are then skipped, since no power fails here. */
 void test_files_reset(void);
 
-void test_files_fail(test_fault fault);
+void test_files_fail(test_fault next);
 
 /* Ends the fault, and tells whether it struck. */
 bool test_files_recover(void);

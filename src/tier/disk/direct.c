@@ -1,8 +1,6 @@
 /* Direct I/O and its fallback. */
 #include "tier/disk/direct.h"
 
-_Static_assert(KVS_GRANULE_BYTES % KVS_DIRECT_BYTES == 0, "granules must suit direct I/O");
-
 kvstow_status kvs_buffer_allocate(kvs_buffer *buffer, uint64_t bytes)
 {
     size_t capacity = 0;

@@ -93,7 +93,7 @@ static void link_nodes(tree *all)
             (each->is_pin || (kvs_row_get(all->turn, each->id, &row) &&
                               kvs_ends_conversation(all->turn, &row, &all->spelling)));
         each->is_pinned |= each->is_pin;
-        if (each->is_pin && each->is_listed && each->parent->is_listed &&
+        if (each->is_pin && each->parent && each->parent->is_listed &&
             each->parent->tip == each->tip) {
             each->parent->is_pinned = true;
             each->is_listed = false;

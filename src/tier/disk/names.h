@@ -7,7 +7,7 @@
 #define KVS_MARKER_NAME "kvstow-folder"
 #define KVS_LOCK_NAME "kvstow-lock"
 #define KVS_INDEX_NAME "kvstow-index.sqlite"
-#define KVS_JOURNAL_NAME KVS_INDEX_NAME "-journal"
+#define KVS_JOURNAL_NAME "kvstow-index.sqlite-journal"
 
 #define KVS_MOST_DIR_BYTES 1900
 
