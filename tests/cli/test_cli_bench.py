@@ -113,7 +113,17 @@ def test_a_bad_choice_is_refused(words, cause):
     assert cause in run("bench", *words, code=USAGE).stderr
 
 
-def test_too_little_memory_is_a_clear_failure():
+def test_a_small_machine_gets_a_smaller_run_or_a_clear_failure():
+    words = ["bench", "--backend=host", "--case=ram", "--geometry=small-pages", "--json"]
+    env = {"LD_PRELOAD": BUILT_TESTS / "cli/libsmall_machine.so", "SMALL_MACHINE_MIB": 256}
+    done = run(*words, env=env)
+    assert "1/64 of its size" in done.stderr
+    assert by_case(json.loads(done.stdout))["small-pages", "ram-park"]["bytes"] == (1 << 30) // 64
+    done = run(*words, env={**env, "SMALL_MACHINE_MIB": 64}, code=FAILURE)
+    assert "too little memory" in done.stderr
+
+
+def test_memory_that_the_system_refuses_is_a_clear_failure():
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
 
