@@ -84,8 +84,8 @@ typedef struct kvstow_copier_options {
     /* The most that may be pinned; KVSTOW_NONE for nothing. Staging has the first 64 MiB of it, and
      * is fastest with 32 MiB for each direction. Default: no limit. */
     uint64_t pinned_bytes;
-    /* Threads that copy between staging and other host memory; as many fault fresh memory in.
-     * Default: the cores, up to 8 for copying and 16 for faults. */
+    /* Threads that copy between staging and other host memory, in each direction; as many fault
+     * fresh memory in. Default: the cores, up to 8 to the host, 12 from it and 16 for faults. */
     uint32_t threads;
     /* A kvstow_switch. Off hands unpinned memory to the runtime, for comparisons only. Default: on,
      * unless the environment has KVSTOW_STAGE_FIRST=0. */

@@ -81,7 +81,7 @@ static int run(int argc, char **argv)
         {"repeat", KVS_OPTION_NUMBER, &bench.repeats, "N", "timings for each median (default: 3)"},
         {"divide", KVS_OPTION_NUMBER, &bench.divisor, "N",
          "shrink the geometries by a power of two, up to 128"},
-        {"threads", KVS_OPTION_NUMBER, &threads, "N", "staging threads (default: up to 8)"},
+        {"threads", KVS_OPTION_NUMBER, &threads, "N", "staging threads (default: up to 12)"},
         {"quick", KVS_OPTION_FLAG, &bench.quick, NULL, "tiny sizes: a check, not a measurement"},
         kvs_json_option(&bench.report.json),
         {0},

@@ -3,14 +3,12 @@
 
 #include "backend/table.h"
 #include "copy/lane.h"
-#include "os/memory.h"
+#include "copy/tuning.h"
 #include "os/sized.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define DEFAULT_THREADS 8
-#define DEFAULT_TOUCHERS 16
 #define MOST_THREADS 256
 
 static kvstow_status read_switch(uint32_t value, const char *option, const char *variable, bool *on)
@@ -44,9 +42,18 @@ static kvstow_status choose_backend(kvstow_copier *copier, const kvstow_copier_o
     return status;
 }
 
-static kvs_crew *open_crew(uint32_t threads, uint32_t most_by_default)
+static kvstow_status open_crews(kvstow_copier *copier, uint32_t threads)
 {
-    return kvs_crew_open(threads ? threads : (uint32_t)kvs_min(kvs_core_count(), most_by_default));
+    const uint32_t defaults[KVS_CREWS] = {[KVS_TOUCH_CREW] = KVS_TOUCH_THREADS,
+                                          [KVS_TO_HOST_CREW] = KVS_TO_HOST_THREADS,
+                                          [KVS_TO_DEVICE_CREW] = KVS_TO_DEVICE_THREADS};
+    for (size_t i = 0; i < KVS_CREWS; i++) {
+        copier->crews[i] =
+            kvs_crew_open(threads ? threads : (uint32_t)kvs_min(kvs_core_count(), defaults[i]));
+        if (!copier->crews[i])
+            return KVSTOW_NO_MEMORY;
+    }
+    return KVSTOW_OK;
 }
 
 static kvstow_status configure(kvstow_copier *copier, const kvstow_copier_options *options)
@@ -67,11 +74,7 @@ static kvstow_status configure(kvstow_copier *copier, const kvstow_copier_option
         status = kvs_pool_open(KVSTOW_MOST_DEVICES, &copier->legs);
     if (!status)
         status = kvs_pool_open(KVSTOW_MOST_DEVICES, &copier->tails);
-    if (status)
-        return status;
-    copier->crew = open_crew(options->threads, DEFAULT_THREADS);
-    copier->touchers = open_crew(options->threads, DEFAULT_TOUCHERS);
-    return copier->crew && copier->touchers ? KVSTOW_OK : KVSTOW_NO_MEMORY;
+    return status ? status : open_crews(copier, options->threads);
 }
 
 static kvstow_copier *create(const kvstow_copier_options *options)
@@ -120,8 +123,8 @@ void kvstow_copier_close(kvstow_copier *copier)
         return;
     kvs_pool_close(copier->legs);
     kvs_pool_close(copier->tails);
-    kvs_crew_close(copier->crew);
-    kvs_crew_close(copier->touchers);
+    for (size_t i = 0; i < KVS_CREWS; i++)
+        kvs_crew_close(copier->crews[i]);
     kvs_lanes_close(copier);
     kvs_shelf_destroy(copier, &copier->staging);
     for (uint32_t device = 0; device < KVSTOW_MOST_DEVICES; device++)

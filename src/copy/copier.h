@@ -19,6 +19,14 @@
 
 #include <kvstow/backend.h>
 
+/* Each kind of work on the CPU has threads of its own, so that none holds up another. */
+enum {
+    KVS_TOUCH_CREW = 0,
+    KVS_TO_HOST_CREW = KVSTOW_TO_HOST,
+    KVS_TO_DEVICE_CREW = KVSTOW_TO_DEVICE,
+    KVS_CREWS
+};
+
 typedef struct kvs_device {
     kvs_mutex lock; /* Over opening it and loading its kernel. */
     atomic_bool open;
@@ -43,10 +51,9 @@ struct kvstow_copier {
     kvstow_backend backend;
     kvs_device devices[KVSTOW_MOST_DEVICES];
     kvs_shelf staging;
-    kvs_crew *crew;
-    kvs_crew *touchers; /* Page faults are slow, so they hold up no copies and use more cores. */
-    kvs_pool *legs;     /* Runs a transfer's other legs beside the caller's. */
-    kvs_pool *tails;    /* Waits for queued copies, and returns what they borrowed. */
+    kvs_crew *crews[KVS_CREWS];
+    kvs_pool *legs;  /* Runs a transfer's other legs beside the caller's. */
+    kvs_pool *tails; /* Waits for queued copies, and returns what they borrowed. */
     kvs_counters counters;
     atomic_bool warned_unpinned, warned_bounce;
 

@@ -140,7 +140,7 @@ static void start_crew(kvs_route *route, kvs_flight *flight, kvs_stage stage)
     flight->job.direction = route->direction;
     flight->job.bytes = flight->batch.bytes;
     flight->job.work = route->work;
-    kvs_crew_start(route->copier->crew, &flight->job);
+    kvs_crew_start(route->copier->crews[route->direction], &flight->job);
 }
 
 kvstow_status kvs_flight_launch(kvs_route *route, kvs_flight *flight)
@@ -189,7 +189,7 @@ kvstow_status kvs_flight_advance(kvs_route *route, kvs_flight *flight, bool wait
     if (flight->stage == KVS_MOVING)
         return advance_device(route, flight, wait);
     if (wait)
-        kvs_crew_finish(route->copier->crew, &flight->job);
+        kvs_crew_finish(route->copier->crews[route->direction], &flight->job);
     if (!kvs_job_is_done(&flight->job))
         return KVSTOW_OK;
     if (flight->stage == KVS_FILLING)
@@ -201,7 +201,7 @@ kvstow_status kvs_flight_advance(kvs_route *route, kvs_flight *flight, bool wait
 void kvs_flight_abandon(kvs_route *route, kvs_flight *flight, bool drained)
 {
     if (flight->stage == KVS_FILLING || flight->stage == KVS_EMPTYING)
-        kvs_crew_finish(route->copier->crew, &flight->job);
+        kvs_crew_finish(route->copier->crews[route->direction], &flight->job);
     if (flight->stage == KVS_MOVING && !drained) {
         kvs_lease_forfeit(&route->bounce, &flight->bounce);
         kvs_lease_forfeit(&route->staging, &flight->pinned);

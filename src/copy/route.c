@@ -104,10 +104,10 @@ kvstow_status kvs_route_open(kvs_route *route, kvs_plan *plan, void *ready, bool
     kvs_touch touch = {0};
     if (route->direction == KVSTOW_TO_HOST && survey.unpinned_bytes > KVS_BATCH_BYTES &&
         route->copier->stage_first)
-        kvs_touch_start(route->copier->touchers, plan, &touch);
+        kvs_touch_start(route->copier->crews[KVS_TOUCH_CREW], plan, &touch);
     kvstow_status status =
         route->lane ? set_up_device(route, plan, &survey, ready, may_mirror) : KVSTOW_OK;
-    kvs_touch_finish(route->copier->touchers, &touch);
+    kvs_touch_finish(route->copier->crews[KVS_TOUCH_CREW], &touch);
     return status;
 }
 

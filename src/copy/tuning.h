@@ -34,6 +34,12 @@
 #define KVS_PIECE_BYTES (16 * KVS_KIB)
 #define KVS_SLICE_BYTES (512 * KVS_KIB)
 
+/* Threads, if there are as many cores. More would slow copies to the host: the device writes slowly
+ * to staging that the cores' own caches still hold. */
+#define KVS_TO_HOST_THREADS 8
+#define KVS_TO_DEVICE_THREADS 12
+#define KVS_TOUCH_THREADS 16
+
 /* How long a registration, which holds the runtime's lock, waits for transfers to end. */
 #define KVS_PIN_YIELD_MS 20
 
