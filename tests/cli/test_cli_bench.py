@@ -33,9 +33,12 @@ def test_every_case_is_measured_and_verified(backend, env):
     for geometry in GEOMETRIES:
         for name in TRIPS + ["batch"] * (backend == "cuda"):
             for way in ("park", "resume"):
-                row, link = rows[geometry, f"{name}-{way}"], rows[geometry, f"link-{way}"]
+                row = rows[geometry, f"{name}-{way}"]
                 assert row["gb_per_s"] == pytest.approx(row["bytes"] / row["ms"] / 1e6, 1e-3)
-                assert row["link_ratio"] == pytest.approx(row["gb_per_s"] / link["gb_per_s"], 1e-3)
+                assert row["link_ratio"] * row["link_gb_per_s"] == pytest.approx(
+                    row["gb_per_s"], 1e-3
+                )
+    assert rows["paged", "serial-park"]["link_gb_per_s"] == rows["paged", "link-park"]["gb_per_s"]
     assert rows["paged", "ram-park"]["bytes"] == 64 * 2048 * 32768 // 128
     assert rows["hybrid", "next-turn"]["new_rows_ratio"] == pytest.approx(1, 0.1)
     assert rows["hybrid", "next-turn"]["checkpoints"] == pytest.approx(1, 0.01)

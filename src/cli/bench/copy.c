@@ -45,7 +45,8 @@ static bool move(kvs_trip *trip, kvstow_direction direction)
 bool kvs_case_copy(kvs_bench *bench, const kvs_case *self, kvs_geometry *geometry)
 {
     kvs_drop_store(bench);
-    heap_trip method = {.trip = {bench, {0, geometry->bytes}, move, .warm_up = true}};
+    heap_trip method = {
+        .trip = {bench, {0, geometry->bytes}, move, .warm_up = true, .beside_link = true}};
     kvstow_copier_options options = kvs_copier_options(bench, KVS_STORE_PLAIN);
     char *heap = kvs_map_heap(geometry->bytes, true);
     if (!heap)

@@ -57,8 +57,8 @@ static bool move(kvs_trip *trip, kvstow_direction direction)
 
 static bool run_trips(store_trip *method, kvs_bench *bench, const kvs_geometry *geometry)
 {
-    method->trip =
-        (kvs_trip){bench, {0, geometry->bytes}, move, prepare, .warm_up = !method->reopen};
+    method->trip = (kvs_trip){bench,   {0, geometry->bytes},       move,
+                              prepare, .warm_up = !method->reopen, .beside_link = true};
     kvs_slot_init(&method->slot, geometry, &bench->device, 0);
     kvs_conversation_init(&method->conversation, geometry, 0);
     bool measured = kvs_run_trips(&method->trip);

@@ -21,6 +21,8 @@ static void print_json(const kvs_report *report, const kvs_row *row, const char 
         "{ss ss so so sb sI so}", "geometry", row->geometry, "case", name, "gb_per_s",
         json_figure(rate), "link_ratio", json_figure(rate / row->link_gb_per_s), "verified",
         row->verified, "bytes", (json_int_t)row->bytes, "ms", json_figure(row->seconds * 1e3));
+    if (row->link_gb_per_s > 0)
+        json_object_set_new(object, "link_gb_per_s", json_figure(row->link_gb_per_s));
     for (size_t i = 0; i < KVS_COUNT_OF(row->figures) && row->figures[i].name; i++)
         json_object_set_new(object, row->figures[i].name, json_figure(row->figures[i].value));
     /* The comma leads, so that each row is a whole line between the messages on standard error. */

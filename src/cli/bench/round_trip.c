@@ -12,21 +12,39 @@ static bool time_move(kvs_trip *trip, kvstow_direction direction, kvs_samples *s
     return moved;
 }
 
+static bool time_link(kvs_trip *trip, kvstow_direction direction, kvs_samples *rates)
+{
+    if (!trip->beside_link || !trip->counting)
+        return true;
+    const kvs_device *device = &trip->bench->device;
+    const kvs_pinned *scratch = &trip->bench->patterns.scratch;
+    kvstow_run run = {device->buffer, trip->range.offset, scratch->memory,
+                      kvs_lesser(trip->range.bytes, scratch->bytes)};
+    double start = kvs_seconds();
+    bool copied = kvs_device_copy(device, direction, &run);
+    kvs_add_sample(rates, kvs_gb_per_s(run.bytes, kvs_seconds() - start));
+    return copied;
+}
+
 bool kvs_run_trips(kvs_trip *trip)
 {
     kvs_patterns *patterns = &trip->bench->patterns;
-    kvs_samples parks = {0}, resumes = {0};
+    kvs_samples parks = {0}, resumes = {0}, to_host = {0}, to_device = {0};
     trip->verified = true;
     for (uint64_t round = trip->warm_up ? 0 : 1; round <= trip->bench->repeats; round++) {
         uint64_t seed = kvs_new_seed(patterns);
         trip->counting = round > 0;
-        if (!kvs_fill(patterns, trip->range, seed) || !time_move(trip, KVSTOW_TO_HOST, &parks) ||
-            !kvs_poison(patterns, trip->range) || !time_move(trip, KVSTOW_TO_DEVICE, &resumes) ||
+        if (!kvs_fill(patterns, trip->range, seed) || !time_link(trip, KVSTOW_TO_HOST, &to_host) ||
+            !time_move(trip, KVSTOW_TO_HOST, &parks) ||
+            !time_link(trip, KVSTOW_TO_DEVICE, &to_device) || !kvs_poison(patterns, trip->range) ||
+            !time_move(trip, KVSTOW_TO_DEVICE, &resumes) ||
             !kvs_compare(patterns, trip->range, seed, &trip->verified))
             return false;
     }
     trip->park_seconds = kvs_median(&parks);
     trip->resume_seconds = kvs_median(&resumes);
+    trip->to_host_gb_per_s = kvs_median(&to_host);
+    trip->to_device_gb_per_s = kvs_median(&to_device);
     return true;
 }
 
@@ -34,13 +52,16 @@ kvs_row kvs_trip_row(const kvs_trip *trip, const kvs_geometry *geometry, const c
                      kvstow_direction direction)
 {
     bool park = direction == KVSTOW_TO_HOST;
+    double link = park ? geometry->to_host_gb_per_s : geometry->to_device_gb_per_s;
+    if (trip->beside_link)
+        link = park ? trip->to_host_gb_per_s : trip->to_device_gb_per_s;
     return (kvs_row){
         .geometry = geometry->name,
         .name = name,
         .step = park ? "park" : "resume",
         .bytes = trip->range.bytes,
         .seconds = park ? trip->park_seconds : trip->resume_seconds,
-        .link_gb_per_s = park ? geometry->to_host_gb_per_s : geometry->to_device_gb_per_s,
+        .link_gb_per_s = link,
         .verified = trip->verified,
     };
 }

@@ -15,8 +15,12 @@ struct kvs_trip {
     bool (*prepare)(kvs_trip *trip, kvstow_direction direction);
     bool warm_up;  /* Make one trip more, whose times do not count. */
     bool counting; /* False during that trip. */
+    /* Time the link again in each trip, since on a shared machine it drifts. That overwrites the
+     * scratch memory, so it is only for methods that keep nothing there. */
+    bool beside_link;
     /* The results. */
     double park_seconds, resume_seconds;
+    double to_host_gb_per_s, to_device_gb_per_s; /* The link's, with `beside_link`. */
     bool verified;
 };
 
