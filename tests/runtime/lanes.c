@@ -212,6 +212,19 @@ static void close_is_safe_against_threads_that_are_exiting(void **state)
     }
 }
 
+typedef struct releaser {
+    rig_hold *hold;
+    gate *running, *go;
+} releaser;
+
+static bool release_when_told(worker *self)
+{
+    const releaser *plan = self->context;
+    gate_knock(plan->running);
+    gate_pass(plan->go);
+    return rig_release_later(&(worker){.context = plan->hold});
+}
+
 static void close_waits_for_a_thread_that_is_stuck_in_its_exit(void **state)
 {
     (void)state;
@@ -219,6 +232,11 @@ static void close_waits_for_a_thread_that_is_stuck_in_its_exit(void **state)
     chat *talk = chat_make((chat_spec){.pinned = true});
     assert_ok(door_park(way, talk));
     rig_hold *hold = rig_hold_stream(0, chat_order(&talk->destination, 0)->handle);
+    /* Under Wine no thread can start while another is in its exit hook. */
+    releaser *plan = test_allocate(1, sizeof *plan);
+    *plan = (releaser){hold, gate_make(1), gate_make(1)};
+    worker_start((worker){release_when_told, .context = plan});
+    gate_pass(plan->running);
     uint64_t waits = rig_ledger().calls[FAKE_SYNCHRONIZE];
     gate *done = gate_make(1);
     worker *stuck = worker_start((worker){queue_resume, way, talk, .done = done});
@@ -226,7 +244,7 @@ static void close_waits_for_a_thread_that_is_stuck_in_its_exit(void **state)
     for (int i = 0; i < 5000 && rig_ledger().calls[FAKE_SYNCHRONIZE] == waits; i++)
         test_sleep_ms(1);
 
-    worker_start((worker){rig_release_later, .context = hold});
+    gate_knock(plan->go);
     door_close(way);
     assert_int_equal(rig_live_handles(), 0);
     assert_true(chat_is_exact(talk));
