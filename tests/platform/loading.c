@@ -99,6 +99,53 @@ static void hooks_run_last_first(void **state)
     assert_int_equal(digits, 21);
 }
 
+typedef struct errand {
+    kvs_thread helper;
+    kvs_mutex lock;
+    kvs_condition changed;
+    bool done, awaited;
+} errand;
+
+static void do_errand(void *argument)
+{
+    errand *shared = argument;
+    kvs_lock(&shared->lock);
+    shared->done = true;
+    kvs_wake_all(&shared->changed);
+    kvs_unlock(&shared->lock);
+}
+
+static void await_errand(void *argument)
+{
+    errand *shared = argument;
+    uint64_t deadline_ns = kvs_deadline_ns(30000);
+    kvs_lock(&shared->lock);
+    while (!shared->done && kvs_wait_until(&shared->changed, &shared->lock, deadline_ns))
+        continue;
+    shared->awaited = shared->done;
+    kvs_unlock(&shared->lock);
+}
+
+static void start_errand_and_exit(void *argument)
+{
+    errand *shared = argument;
+    if (kvs_at_thread_exit(await_errand, shared))
+        kvs_system.start_thread(&shared->helper, do_errand, shared);
+}
+
+static void a_hook_can_wait_for_a_thread_that_was_started_just_before(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 20; round++) {
+        errand shared = {.lock = KVS_MUTEX_INITIALIZER};
+        kvs_condition_init(&shared.changed);
+        run_on_a_thread(start_errand_and_exit, &shared);
+        kvs_thread_join(&shared.helper);
+        kvs_condition_destroy(&shared.changed);
+        assert_true(shared.awaited);
+    }
+}
+
 #ifdef _WIN32
 typedef struct fibers {
     void *first;
@@ -149,6 +196,7 @@ int main(void)
         cmocka_unit_test(a_loaded_library_is_found_by_prefix_and_symbol),
         cmocka_unit_test(a_missing_library_is_named),
         cmocka_unit_test(hooks_run_last_first),
+        cmocka_unit_test(a_hook_can_wait_for_a_thread_that_was_started_just_before),
 #ifdef _WIN32
         cmocka_unit_test(deleting_a_fiber_is_not_taken_for_the_exit_of_its_thread),
 #endif

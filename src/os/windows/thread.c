@@ -9,11 +9,34 @@
 _Static_assert(sizeof(kvs_mutex) == sizeof(SRWLOCK), "a mutex is a slim lock");
 _Static_assert(sizeof(kvs_condition) == sizeof(CONDITION_VARIABLE), "a condition is one pointer");
 
+#define START_TIMEOUT_MS 2000
+
+/* A thread tells that it is running by taking `run` out of its kvs_thread. */
+static kvs_mutex start_lock = KVS_MUTEX_INITIALIZER;
+static kvs_condition started;
+
 static unsigned __stdcall enter_thread(void *argument)
 {
     kvs_thread *thread = argument;
-    thread->run(thread->argument);
+    kvs_lock(&start_lock);
+    void (*run)(void *) = thread->run;
+    thread->run = NULL;
+    kvs_wake_all(&started);
+    kvs_unlock(&start_lock);
+    run(thread->argument);
     return 0;
+}
+
+/* The caller may exit next, and its exit hook may wait for this thread's work. But under Wine no
+ * thread can start while another is in that hook. The limit is for a caller that itself keeps
+ * threads from starting, as one that holds the loader lock does. */
+static void wait_until_running(const kvs_thread *thread)
+{
+    uint64_t deadline_ns = kvs_deadline_ns(START_TIMEOUT_MS);
+    kvs_lock(&start_lock);
+    while (thread->run && kvs_wait_until(&started, &start_lock, deadline_ns))
+        continue;
+    kvs_unlock(&start_lock);
 }
 
 bool kvs_windows_start_thread(kvs_thread *thread, void (*run)(void *), void *argument)
@@ -23,6 +46,8 @@ bool kvs_windows_start_thread(kvs_thread *thread, void (*run)(void *), void *arg
     thread->run = run;
     thread->argument = argument;
     thread->native = (HANDLE)_beginthreadex(NULL, 0, enter_thread, thread, 0, NULL);
+    if (thread->native)
+        wait_until_running(thread);
     return thread->native != NULL;
 }
 
