@@ -211,3 +211,18 @@ def test_bad_input_is_refused_with_its_cause_and_changes_nothing(store, cause):
     with pytest.raises(kvstow.InvalidError, match=cause):
         BAD_CALLS[cause](store)
     assert store.stats().ram_segments == 0
+
+
+@pytest.mark.parametrize("after", [{"stream": 0}, {"idle": True}])
+def test_device_memory_needs_an_order_for_its_device(after):
+    layout, ids = plain_layout(), tokens(10)
+    buffers = [array.array("B", each) for each in state(layout, ids)]
+    places = [kvstow.Memory(*each.buffer_info(), device=3, owner=each) for each in buffers]
+    with kvstow.Store("64M", memory_floor=0, backend="host") as store:
+        with pytest.raises(kvstow.InvalidError, match="order"):
+            store.park(layout, ids, places)
+        source = kvstow.Placement(layout, places, orders=[kvstow.Order(3, **after)])
+        with store.park_start(layout, ids, source) as operation:
+            operation.order_stream(3, 0)
+            operation.wait()
+        assert resumed(store, layout, ids) == state(layout, ids)
