@@ -33,16 +33,36 @@ static kvstow_status publish(kvs_park *park)
     return KVSTOW_OK;
 }
 
+void kvs_park_note_copied(kvs_park *park)
+{
+    kvstow_operation *operation = &park->operation;
+    kvstow_store *store = operation->store;
+    if (!park->spills || operation->copied || operation->failure.status || park->claim.purged ||
+        park->coverage.missing || !kvs_list_empty(&park->parts))
+        return;
+    operation->copied = true;
+    kvs_claim_stake(store, &park->write.claim, park->claim.layout, park->claim.prompt, 0);
+    kvs_writer_begin_commit(store->writer, &park->write);
+    kvs_wake_all(&store->changed);
+}
+
 /* With the lock, which it gives up meanwhile. */
 static kvstow_status commit(kvs_park *park, kvstow_status status)
 {
     kvstow_store *store = park->operation.store;
-    park->operation.copied = !status;
-    kvs_wake_all(&store->changed);
+    kvs_park_note_copied(park);
     kvs_unlock(&store->lock);
-    status = kvs_outgoing_end(&park->outgoing, status, park->purge_mark);
+    kvstow_status earlier = status;
+    status = kvs_outgoing_end(&park->outgoing, earlier, park->purge_mark);
+    if (status && !earlier)
+        kvs_set_message("%" PRIu64 " tokens of \"%.80s\" are not in the %s tier: %s",
+                        park->state.tokens, park->state.layout->spec.name, store->tiers[0]->name,
+                        kvstow_message());
     kvs_path_free(&park->path);
     kvs_lock(&store->lock);
+    if (park->operation.copied)
+        kvs_writer_end_commit(store->writer, &park->write, status);
+    kvs_claim_drop(store, &park->write.claim);
     return status;
 }
 

@@ -59,6 +59,7 @@ static void run_part(kvs_task *task)
         kvs_wake_all(&store->changed);
     }
     kvs_list_remove(&part->link);
+    kvs_park_note_copied(park);
     kvs_unlock(&store->lock);
     kvs_park_advance(park);
     kvs_operation_put(&park->operation);

@@ -16,7 +16,8 @@ struct kvs_writer {
     atomic_bool stopping;
     /* Under the store's lock. */
     kvs_condition changed;
-    kvs_link queue;
+    kvs_link queue, commits;
+    uint64_t commits_begun;
     uint64_t queued, ended; /* Counts since the store was opened. */
     uint64_t failed;        /* Since the last flush. */
     kvs_failure failure;    /* The first of those. */
@@ -80,12 +81,18 @@ static kvstow_status write_everywhere(kvs_writer *writer, kvs_write *write)
 }
 
 /* With the lock. */
+static void keep_for_flush(kvs_writer *writer, kvstow_status status)
+{
+    kvs_failure_keep(&writer->failure, status);
+    writer->failed += status != KVSTOW_OK;
+    writer->store->stats.writes_failed += status != KVSTOW_OK;
+}
+
+/* With the lock. */
 static void end_write(kvs_writer *writer, kvs_write *write, kvstow_status status)
 {
     kvstow_store *store = writer->store;
-    kvs_failure_keep(&writer->failure, status);
-    writer->failed += status != KVSTOW_OK;
-    store->stats.writes_failed += status != KVSTOW_OK;
+    keep_for_flush(writer, status);
     kvs_failure_keep(&write->park->write_failure, status ? status : kvs_claim_check(&write->claim));
     kvs_claim_drop(store, &write->claim);
     kvs_ram_unreserve(store->ram, &write->reservation, 0);
@@ -142,6 +149,7 @@ kvstow_status kvs_writer_open(kvstow_store *store, kvs_writer **writer)
     made->store = store;
     kvs_condition_init(&made->changed);
     kvs_list_init(&made->queue);
+    kvs_list_init(&made->commits);
     if (!kvs_system.start_thread(&made->thread, run_writer, made)) {
         free_writer(made);
         return KVS_FAIL(KVSTOW_NO_MEMORY, "cannot start a thread; raise the process's limits");
@@ -159,14 +167,40 @@ void kvs_writer_queue(kvs_writer *writer, kvs_write *write)
     kvs_wake_all(&writer->changed);
 }
 
+void kvs_writer_begin_commit(kvs_writer *writer, kvs_write *write)
+{
+    write->commit_number = ++writer->commits_begun;
+    kvs_list_append(&writer->commits, &write->link);
+}
+
+void kvs_writer_end_commit(kvs_writer *writer, kvs_write *write, kvstow_status status)
+{
+    /* As in the queue, a write that is called off has not failed. */
+    if (status != KVSTOW_PURGED && status != KVSTOW_CANCELLED)
+        keep_for_flush(writer, status);
+    kvs_list_remove(&write->link);
+    kvs_wake_all(&writer->store->changed);
+}
+
+/* With the lock. */
+static uint64_t count_left(const kvs_writer *writer, uint64_t last_queued, uint64_t last_commit)
+{
+    uint64_t left = last_queued - kvs_min(last_queued, writer->ended);
+    for (kvs_link *link = writer->commits.next; link != &writer->commits; link = link->next)
+        left += KVS_OWNER(link, kvs_write, link)->commit_number <= last_commit;
+    return left;
+}
+
 /* With the lock. Returns how many of the writes queued so far have not ended. */
 static uint64_t await_queue(kvs_writer *writer, uint64_t timeout_ms)
 {
     kvstow_store *store = writer->store;
     uint64_t deadline_ns = kvs_deadline_ns(timeout_ms), last = writer->queued;
-    while (writer->ended < last && kvs_wait_until(&store->changed, &store->lock, deadline_ns))
+    uint64_t last_commit = writer->commits_begun;
+    while (count_left(writer, last, last_commit) &&
+           kvs_wait_until(&store->changed, &store->lock, deadline_ns))
         continue;
-    return last - kvs_min(last, writer->ended);
+    return count_left(writer, last, last_commit);
 }
 
 bool kvs_writer_await(kvs_writer *writer, uint64_t timeout_ms)
@@ -183,7 +217,8 @@ kvstow_status kvs_writer_flush(kvs_writer *writer, uint64_t timeout_ms)
     uint64_t left = await_queue(writer, timeout_ms);
     kvstow_status status = KVSTOW_OK;
     if (left) {
-        const kvs_claim *oldest = &KVS_OWNER(writer->queue.next, kvs_write, link)->claim;
+        const kvs_link *list = kvs_list_empty(&writer->queue) ? &writer->commits : &writer->queue;
+        const kvs_claim *oldest = &KVS_OWNER(list->next, kvs_write, link)->claim;
         status = KVS_FAIL(KVSTOW_PENDING,
                           "parks not durable after %" PRIu64 " ms: %" PRIu64 " queued and %" PRIu64
                           " failed; the oldest queued has %" PRIu64 " tokens of \"%.80s\"",

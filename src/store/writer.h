@@ -14,12 +14,18 @@ typedef struct kvs_write {
     kvstow_operation *park;
     kvs_claim claim;
     kvs_reservation reservation;
+    uint64_t commit_number; /* Of a park that goes straight to a tier. */
 } kvs_write;
 
 kvstow_status kvs_writer_open(kvstow_store *store, kvs_writer **writer);
 
 /* With the store's lock. The writer drops the claim and gives the reservation back. */
 void kvs_writer_queue(kvs_writer *writer, kvs_write *write);
+
+/* With the store's lock. A park that goes straight to a tier commits by itself, but its caller may
+ * have let go of it once it was copied: between these two calls it counts as a queued write. */
+void kvs_writer_begin_commit(kvs_writer *writer, kvs_write *write);
+void kvs_writer_end_commit(kvs_writer *writer, kvs_write *write, kvstow_status status);
 
 /* False if writes that were queued before the call have not ended in time. */
 bool kvs_writer_await(kvs_writer *writer, uint64_t timeout_ms);

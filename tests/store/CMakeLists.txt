@@ -17,6 +17,9 @@ add_library(kvstow_test_trials STATIC model.c trial.c trial_hits.c trial_parks.c
 target_link_libraries(kvstow_test_trials PUBLIC kvstow_test_support)
 kvstow_add_test(store_property SOURCES property.c LABELS store LIBRARIES kvstow_test_trials)
 if(KVSTOW_DISK)
+  target_compile_definitions(test_store_stress PRIVATE KVSTOW_DISK)
   kvstow_add_test(store_property_disk
     SOURCES property_disk.c LABELS store LIBRARIES kvstow_test_trials)
+  kvstow_add_test(store_straight_to_disk
+    SOURCES straight_to_disk.c LABELS store LIBRARIES kvstow_disk_support)
 endif()

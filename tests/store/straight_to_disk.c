@@ -1,0 +1,102 @@
+/* A park that RAM has no room for is copied before it is committed, and must not get lost between.
+ */
+#include "disk/stores.h"
+
+#include <errno.h>
+
+#define TOKENS 256
+
+static kvstow_store *open_small(const char *dir)
+{
+    test_files_reset();
+    return test_open_with((kvstow_store_options){.dir = dir, .ram_bytes = 16 * KVS_KIB});
+}
+
+static test_engine *make_engine(void)
+{
+    return test_engine_after(test_plain_layout(256, TOKENS), test_prompt(1, TOKENS));
+}
+
+static void a_park_may_be_released_as_soon_as_its_last_part_returns(void **state)
+{
+    (void)state;
+    kvstow_store *store = open_small(test_folder());
+    const kvstow_layout *layout = test_plain_layout(256, TOKENS);
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        size_t mark = test_mark();
+        test_engine *engine = test_engine_after(layout, test_prompt(seed, TOKENS));
+        kvstow_operation *park = test_park_begin(store, engine);
+        assert_ok(kvstow_park_part(park, &engine->placement));
+        test_release_operation(park);
+        assert_ok(kvstow_store_flush(store, KVSTOW_FOREVER));
+        assert_int_equal(test_resume(store, layout, engine->request.prompt), TOKENS);
+        test_release_to(mark);
+    }
+}
+
+static void a_flush_waits_for_a_park_that_was_released_once_copied(void **state)
+{
+    (void)state;
+    kvstow_store *store = open_small(test_folder());
+    test_engine *engine = make_engine();
+    test_files_fail((test_fault){TEST_RENAME, .nth = 1, .error = TEST_STALL});
+    kvstow_operation *park = test_park_start(store, engine);
+    assert_ok(kvstow_operation_wait(park, KVSTOW_STAGE_COPIED, KVSTOW_FOREVER, NULL));
+    test_release_operation(park);
+    kvstow_status while_stalled = kvstow_store_flush(store, 1);
+    test_files_recover();
+    assert_int_equal(while_stalled, KVSTOW_PENDING);
+    assert_ok(kvstow_store_flush(store, KVSTOW_FOREVER));
+    assert_int_equal(test_resume(store, engine->request.layout, engine->request.prompt), TOKENS);
+}
+
+static void a_flush_names_a_released_park_whose_commit_failed(void **state)
+{
+    (void)state;
+    kvstow_store *store = open_small(test_folder());
+    test_engine *engine = make_engine();
+    test_files_fail((test_fault){TEST_RENAME, .nth = 1, .for_good = true, .error = EIO});
+    kvstow_operation *park = test_park_start(store, engine);
+    assert_ok(kvstow_operation_wait(park, KVSTOW_STAGE_COPIED, KVSTOW_FOREVER, NULL));
+    test_release_operation(park);
+    assert_fails(KVSTOW_IO_ERROR, "256 tokens", kvstow_store_flush(store, KVSTOW_FOREVER));
+    test_files_recover();
+    assert_int_equal(test_stats(store).writes_failed, 1);
+    assert_ok(kvstow_store_flush(store, KVSTOW_FOREVER));
+}
+
+static void resumes_and_parks_that_need_more_than_all_transit_buffers_share_them(void **state)
+{
+    (void)state;
+    kvstow_store *store = open_small(test_folder());
+    /* Each chunk takes a buffer of its own, however small it is. */
+    const kvstow_layout *layout = test_plain_layout(256, 8);
+    const kvstow_prompt *prompt = test_prompt(1, TOKENS);
+    assert_ok(test_park(store, layout, prompt, NULL));
+    kvstow_hit *hit = test_find(store, layout, prompt);
+    test_engine *engines[6];
+    kvstow_operation *resumes[COUNT_OF(engines)], *parks[COUNT_OF(engines)];
+    for (size_t i = 0; i < COUNT_OF(engines); i++) {
+        engines[i] = test_engine_make(layout, TOKENS, TEST_MIXED, i);
+        parks[i] = test_park_start(store, test_engine_after(layout, test_prompt(2 + i, TOKENS)));
+    }
+    for (size_t i = 0; i < COUNT_OF(engines); i++)
+        resumes[i] = test_resume_start(hit, engines[i]);
+    for (size_t i = 0; i < COUNT_OF(engines); i++) {
+        assert_ok(test_wait(resumes[i]));
+        assert_true(test_engine_holds(engines[i], prompt, TOKENS));
+        assert_ok(test_wait(parks[i]));
+        assert_int_equal(test_resume(store, layout, test_prompt(2 + i, TOKENS)), TOKENS);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(a_park_may_be_released_as_soon_as_its_last_part_returns),
+        TEST(a_flush_waits_for_a_park_that_was_released_once_copied),
+        TEST(a_flush_names_a_released_park_whose_commit_failed),
+        TEST(resumes_and_parks_that_need_more_than_all_transit_buffers_share_them),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
