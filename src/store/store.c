@@ -9,7 +9,10 @@
 #include "store/writer.h"
 #include "tier/disk.h"
 
-#define COPY_THREADS 4
+/* A part keeps its thread while it waits for the engine's stream, and a layer split has a part for
+ * each device. Resumes share fewer, so that those started first land first. */
+#define PARK_THREADS 16
+#define RESUME_THREADS 4
 #define SMALLEST_BUDGET_BYTES (16 * KVS_KIB)
 #define LARGEST_BUDGET_BYTES (KVS_GIB * 1024 * 64)
 #define BUDGET_WITHOUT_FIGURES_BYTES (2 * KVS_GIB)
@@ -199,9 +202,9 @@ static kvstow_status open_parts(kvstow_store *store, const kvstow_store_options 
     if (!status)
         status = kvs_ram_open(store->copier, &ram, &store->ram);
     if (!status)
-        status = kvs_pool_open(COPY_THREADS, &store->park_pool);
+        status = kvs_pool_open(PARK_THREADS, &store->park_pool);
     if (!status)
-        status = kvs_pool_open(COPY_THREADS, &store->resume_pool);
+        status = kvs_pool_open(RESUME_THREADS, &store->resume_pool);
     return status ? status : open_lower_tiers(store, options);
 }
 

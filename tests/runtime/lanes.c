@@ -1,8 +1,8 @@
 /* Every stream and event has an owner, and goes when its thread exits or its copier closes. */
 #include "runtime/rig/rig.h"
 
-/* A store parks on up to four threads of its own, and resumes on as many. */
-#define STORE_THREADS 8
+/* A store parks on up to sixteen threads of its own, and resumes on up to four. */
+#define STORE_THREADS 20
 
 static chat *make_chat(uint64_t seed, unsigned sites)
 {

@@ -68,6 +68,32 @@ static void checkpoints_from_stage_workers_resume_and_leave_no_stream(void **sta
     assert_int_equal(rig_ledger().worker_streams_created, 8 * STAGES);
 }
 
+/* A stage's stream may wait for another stage, whose thread is still handing in its own part. */
+static void parts_that_wait_for_a_busy_stream_hold_up_no_other_stage(void **state)
+{
+    (void)state;
+    door *way = door_open_plain();
+    chat *talk = make_split();
+    test_engine *engine = talk->source.engine;
+    rig_hold *hold = rig_hold_stream(0, talk->source.streams[0]);
+    kvstow_operation *park = test_park_begin(way->store, engine);
+    const uint64_t first_stage = 1 | 1 << STAGES, all = (1 << 2 * STAGES) - 1;
+    kvstow_operation *parts[9];
+    for (uint64_t i = 0; i < COUNT_OF(parts); i++) {
+        test_part part = i < 8 ? (test_part){first_stage, 50 * i, 50 * (i + 1)}
+                               : (test_part){.regions = all & ~first_stage};
+        assert_ok(kvstow_park_part_start(park, test_engine_part(engine, part), &parts[i]));
+    }
+    kvstow_status others = kvstow_operation_wait(parts[8], KVSTOW_STAGE_COPIED, 60000, NULL);
+    rig_release(hold);
+    kvstow_status whole = test_wait(park);
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        kvstow_operation_release(parts[i]);
+    assert_int_equal(others, KVSTOW_OK);
+    assert_int_equal(whole, KVSTOW_OK);
+    assert_true(door_resumes_exactly(way, talk));
+}
+
 static void fail_one_stage(fake_fault fault, int device)
 {
     door *way = door_open_plain();
@@ -127,6 +153,7 @@ int main(int argument_count, char **arguments)
     rig_load(argument_count, arguments);
     const struct CMUnitTest tests[] = {
         STORE_TEST(checkpoints_from_stage_workers_resume_and_leave_no_stream),
+        STORE_TEST(parts_that_wait_for_a_busy_stream_hold_up_no_other_stage),
         STORE_TEST(a_failed_stage_publishes_nothing_and_earlier_checkpoints_resume),
         BOTH_TESTS(a_failed_device_fails_a_whole_copy_and_stops_the_others),
     };
