@@ -15,6 +15,9 @@ static kvstow_status act_in_tier(kvs_tier *tier, action what, const kvs_path *pa
     kvstow_status status = what == PURGE    ? tier->calls->purge(tier, path, position)
                            : what == REMOVE ? tier->calls->remove(tier, path)
                                             : tier->calls->set_pin(tier, path, what == PIN);
+    /* A pin that a purge has overtaken has nothing left to keep. */
+    if (status == KVSTOW_PURGED && what == PIN)
+        return KVSTOW_MISS;
     if (status && status != KVSTOW_MISS)
         return KVS_FAIL(status, "the %s tier was missed: %s", tier->name, kvstow_message());
     return status;

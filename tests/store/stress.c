@@ -2,6 +2,7 @@
 #include "support/support.h"
 
 #include "os/thread.h"
+#include "support/folder.h"
 
 #define THREADS 6
 #define ROUNDS 600
@@ -14,6 +15,7 @@ typedef struct worker {
     kvstow_store *store;
     const kvstow_layout *layout;
     test_engine *engine;
+    bool has_folder;
     uint64_t resumes;
     bool failed;
 } worker;
@@ -94,8 +96,11 @@ static void resume(worker *self, const kvstow_prompt *prompt)
     if (operation)
         status = finish(self, operation, &result);
     kvstow_operation_release(operation);
-    self->resumes +=
-        succeeded(self, status, EITHER(KVSTOW_PURGED, KVSTOW_CANCELLED) | 1U << KVSTOW_INCOMPLETE);
+    /* On disk a purge takes whole files, and a hit that ends before it may need the front of one.
+     */
+    unsigned missing = self->has_folder ? 1U << KVSTOW_DAMAGED : 0;
+    self->resumes += succeeded(
+        self, status, EITHER(KVSTOW_PURGED, KVSTOW_CANCELLED) | 1U << KVSTOW_INCOMPLETE | missing);
     self->failed |= status == KVSTOW_INCOMPLETE
                         ? !test_engine_holds_at_least(self->engine, prompt, result.tokens, 1)
                         : !test_engine_holds(self->engine, prompt, status ? 0 : result.tokens);
@@ -110,7 +115,8 @@ static void manage(worker *self, const kvstow_prompt *prompt)
     } else if (way < 9) {
         succeeded(self, kvstow_remove(self->store, self->layout, prompt), 1U << KVSTOW_MISS);
     } else if (way < 14) {
-        succeeded(self, kvstow_pin(self->store, self->layout, prompt), 1U << KVSTOW_MISS);
+        succeeded(self, kvstow_pin(self->store, self->layout, prompt),
+                  EITHER(KVSTOW_MISS, KVSTOW_NO_ROOM));
         resume(self, prompt);
         succeeded(self, kvstow_unpin(self->store, self->layout, prompt), 1U << KVSTOW_MISS);
     } else if (way < 17) {
@@ -126,22 +132,28 @@ static void manage(worker *self, const kvstow_prompt *prompt)
 static void work(void *argument)
 {
     worker *self = argument;
-    for (int round = 0; round < ROUNDS && !self->failed; round++) {
+    int rounds = self->has_folder ? ROUNDS / 6 : ROUNDS;
+    for (int round = 0; round < rounds && !self->failed; round++) {
         uint64_t way = between(self, 0, 9);
         (way < 4 ? park : way < 8 ? resume : manage)(self, any_prompt(self));
         test_release_to(0);
     }
 }
 
-static void stress(const kvstow_layout *layout)
+/* With a folder RAM is so small that writes behind, straight parks and promotions all meet. */
+static void stress(const kvstow_layout *layout, const char *dir)
 {
-    kvstow_store *store = test_store((kvstow_store_options){
-        .ram_bytes = 192 * KVS_KIB, .memory_floor_bytes = KVS_MIB, .kept_checkpoints = 2});
+    kvstow_store *store = test_store((kvstow_store_options){.ram_bytes = (dir ? 96 : 192) * KVS_KIB,
+                                                            .memory_floor_bytes = KVS_MIB,
+                                                            .kept_checkpoints = 2,
+                                                            .dir = dir,
+                                                            .disk_floor_bytes = KVSTOW_NONE});
     worker workers[THREADS];
     for (size_t i = 0; i < THREADS; i++) {
         workers[i] = (worker){.random = {test_hash(test_setting("KVSTOW_TEST_SEED", 1), i)},
                               .store = store,
                               .layout = layout,
+                              .has_folder = dir != NULL,
                               .engine = test_engine_make(layout, MOST_TOKENS, TEST_MIXED, i)};
         assert_true(kvs_system.start_thread(&workers[i].thread, work, &workers[i]));
     }
@@ -154,6 +166,7 @@ static void stress(const kvstow_layout *layout)
     assert_int_equal(failures, 0);
     assert_true(resumes > 0);
     assert_int_equal(test_stats(store).resumes, resumes);
+    assert_ok(kvstow_store_flush(store, KVSTOW_FOREVER));
     assert_int_equal(test_stats(store).ram_held_bytes, 0);
     assert_ok(kvstow_purge(store, layout, NULL, 0));
     assert_int_equal(test_stats(store).ram_used_bytes, 0);
@@ -162,20 +175,38 @@ static void stress(const kvstow_layout *layout)
 static void threads_share_a_store_of_rows(void **state)
 {
     (void)state;
-    stress(test_plain_layout(512, 16));
+    stress(test_plain_layout(512, 16), NULL);
 }
 
 static void threads_share_a_store_of_hybrid_state(void **state)
 {
     (void)state;
-    stress(test_hybrid_layout(16));
+    stress(test_hybrid_layout(16), NULL);
 }
+
+#ifdef KVSTOW_DISK
+static void threads_share_a_store_of_rows_with_a_folder(void **state)
+{
+    (void)state;
+    stress(test_plain_layout(512, 16), test_folder());
+}
+
+static void threads_share_a_store_of_hybrid_state_with_a_folder(void **state)
+{
+    (void)state;
+    stress(test_hybrid_layout(16), test_folder());
+}
+#endif
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(threads_share_a_store_of_rows),
         TEST(threads_share_a_store_of_hybrid_state),
+#ifdef KVSTOW_DISK
+        TEST(threads_share_a_store_of_rows_with_a_folder),
+        TEST(threads_share_a_store_of_hybrid_state_with_a_folder),
+#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
