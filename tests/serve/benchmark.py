@@ -57,7 +57,7 @@ class Bench:
 
     def start(self, *names):
         room = self.options.tokens + 3 * self.options.turns * (self.options.turn_letters + 40)
-        flags = ("-c", room + 1024, *self.options.flags)
+        flags = ("-c", room + 256, *self.options.flags)
         own = ("--ram", self.options.ram, "--scratch", self.options.scratch)
         for name in names:
             if name == "stock":
@@ -75,7 +75,8 @@ class Bench:
         return len(server.post("/tokenize", {"content": prompt})["tokens"])
 
     def begin(self):
-        self.messages = [message("system", "system", 1000), message("user", "first", 200)]
+        system = message("system", "system", min(1000, self.options.tokens - 200))
+        self.messages = [system, message("user", "first", 200)]
         while self.count(self.messages) < self.options.tokens:
             self.extend(text(len(self.messages), 200), 300)
         print(f"conversation: {self.count(self.messages)} tokens")

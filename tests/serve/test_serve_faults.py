@@ -134,7 +134,7 @@ def test_scratch_files_in_ram_count_against_the_budget(serve, judge):
 
 
 def test_state_that_ram_cannot_hold_goes_by_the_disk(serve, judge):
-    flags = ("-ctk", "f32", "-ctv", "f32")
+    flags = ("-ctk", "f32", "-ctv", "f32", "-fa", "off")
     front = serve("wide-hybrid", "-np", 1, *flags, options=("--ram", "4M"))
     client = Client(front, judge("wide-hybrid", *flags))
     for seed in "aba":
@@ -143,7 +143,7 @@ def test_state_that_ram_cannot_hold_goes_by_the_disk(serve, judge):
 
 
 def test_state_that_no_tier_can_hold_fails_no_request(serve, judge):
-    flags = ("-ctk", "f32", "-ctv", "f32")
+    flags = ("-ctk", "f32", "-ctv", "f32", "-fa", "off")
     front = serve("wide-hybrid", "-np", 1, *flags, options=("--ram", "4M", "--disk", "4M"))
     client = Client(front, judge("wide-hybrid", *flags), slack=1000)
     for seed in "aba":

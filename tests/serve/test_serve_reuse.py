@@ -20,7 +20,7 @@ from servers import Stock, wait_for
 KINDS = ["plain", "hybrid", "swa", "recurrent"]
 ONE_SLOT = ("-np", 1)
 # Past a few hundred tokens the wide models' state is too large to be saved before a reply.
-WIDE = ("-ctk", "f32", "-ctv", "f32")
+WIDE = ("-ctk", "f32", "-ctv", "f32", "-fa", "off")
 
 
 def converse(client, restart):
@@ -126,11 +126,11 @@ def test_a_resident_conversation_reads_about_what_stock_reads(
     serve, stock, judge, kind, state, template
 ):
     client = Client(serve(kind, *state), judge(kind, *state))
-    fields = {"chat_template_kwargs": template, "max_tokens": 60}
-    messages = opening(str(template))
+    fields = {"chat_template_kwargs": template, "max_tokens": 48}
+    messages = [message("user", template, 360)]
     for turn in range(3):
         by_stock = tokens_read_by(stock(kind, *state), messages, **fields)
-        messages = client.turn(messages, turn, **fields)
+        messages = client.turn(messages, turn, length=30, **fields)
         assert client.read <= by_stock + 32
         if turn == 1:
             client.front.settle()
