@@ -24,6 +24,10 @@ static const char *const aliases[][2] = {
     {"--endpoint-slots", "--slots"},
     {"--embedding", "--embeddings"},
     {"--rerank", "--reranking"},
+    {"-ag", "--agent"},
+    {"-no-ag", "--no-agent"},
+    {"--webui-mcp-proxy", "--ui-mcp-proxy"},
+    {"--no-webui-mcp-proxy", "--no-ui-mcp-proxy"},
     {"LLAMA_API_KEY", "--api-key"},
 };
 

@@ -39,7 +39,7 @@ static const char *const harmless[] = {
     /* The network and the log. */
     "--host", "--port", "--reuse-port", "--ssl-*", "--api-*", "--*cors-*", "--path",
     "--static-path", "--timeout", "--sse-*", "-a", "--alias", "--tags", "--ui*", "--no-ui*",
-    "--*webui*", "--tools*", "--mcp-*", "--metrics", "--props", "--endpoint-*", "--*log-*", "-v",
+    "--*webui*", "--*tools*", "-*ag", "--*agent", "--mcp-*", "--metrics", "--props", "--endpoint-*", "--*log-*", "-v",
     "-lv", "--verbos*", "--*perf", "--offline", "LLAMA_LOG_*", "LLAMA_OFFLINE", "LLAMA_CACHE",
     "LLAMA_SERVER_*", "LLAMA_SWAP_*",
     NULL};

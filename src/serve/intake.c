@@ -1,8 +1,10 @@
 /* Takes in a client's request: checks its key and its size, and answers it or has it relayed. */
 #include "serve/intake.h"
 
+#include "serve/exposure.h"
 #include "serve/relay.h"
 
+#include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -60,6 +62,24 @@ static enum MHD_Result answer_too_large(const intake *request)
                             "The request's body is larger than 256 MiB");
 }
 
+static bool is_rebound(const intake *request)
+{
+    const char *host = header(request, "Host");
+    if (!host || kvs_admits_local_host(&request->relay.service->resources.flags, host))
+        return false;
+    const union MHD_ConnectionInfo *client =
+        MHD_get_connection_info(request->relay.connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+    struct sockaddr_storage own = {0};
+    socklen_t length = sizeof own;
+    char name[NI_MAXHOST];
+    if (!client || getsockname(client->connect_fd, (struct sockaddr *)&own, &length) != 0)
+        return true;
+    return own.ss_family != AF_UNIX &&
+           getnameinfo((struct sockaddr *)&own, length, name, sizeof name, NULL, 0,
+                       NI_NUMERICHOST) == 0 &&
+           kvs_is_loopback(name);
+}
+
 static enum MHD_Result take_headers(intake *request, const char *path, const char *method)
 {
     kvs_relay *relay = &request->relay;
@@ -76,6 +96,9 @@ static enum MHD_Result take_headers(intake *request, const char *path, const cha
     /* Without a key, the server gets the headers alone, and refuses them in its own words. */
     relay->route =
         request->admitted && prefixed ? kvs_route_of(method, relay->path) : KVS_ROUTE_HARMLESS;
+    if (is_rebound(request))
+        return kvs_answer_error(relay->connection, 403, "permission_error",
+                                "Cross-origin request not allowed (see --cors-origins)");
     const char *length = header(request, "Content-Length");
     if (length && strtoull(length, NULL, 10) > LARGEST_BODY_BYTES)
         return answer_too_large(request);

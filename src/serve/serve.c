@@ -1,6 +1,7 @@
 /* Opens and closes all that the front needs, and turns signals into an orderly end. */
 #include "serve/serve.h"
 
+#include "serve/exposure.h"
 #include "serve/log.h"
 #include "serve/supervisor.h"
 
@@ -96,6 +97,11 @@ static kvstow_status open_resources(kvs_resources *resources, const kvs_serve_op
 
 static kvstow_status run(kvs_service *service, const kvs_serve_options *options)
 {
+    if (kvs_exposes_tools(&service->resources.flags)) {
+        kvs_tell("the server's tools would be open to the network without a key; set --api-key, "
+                 "listen on 127.0.0.1, or pass --allow-unauthenticated-tools");
+        return KVSTOW_INVALID;
+    }
     kvstow_status status = open_resources(&service->resources, options);
     kvs_front front = {0};
     if (status == KVSTOW_OK &&

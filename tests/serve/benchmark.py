@@ -79,6 +79,9 @@ class Bench:
         self.messages = [system, message("user", "first", 200)]
         while self.count(self.messages) < self.options.tokens:
             self.extend(text(len(self.messages), 200), 300)
+        last = self.messages[-1]
+        while last["content"] and self.count(self.messages) > self.options.tokens:
+            last["content"] = last["content"][:-10]
         print(f"conversation: {self.count(self.messages)} tokens")
         ask(self.servers["kvstow"], self.messages, 1)
         start = time.perf_counter()

@@ -1,4 +1,5 @@
 /* How the server's command is read and rewritten, and what of it makes the identity. */
+#include "serve/exposure.h"
 #include "serve/identity.h"
 
 #include <cmocka.h>
@@ -76,6 +77,42 @@ static void keys_are_gathered_as_the_server_gathers_them(void **state)
                 kvs_flags_admit(&flags, "d"));
     assert_false(kvs_flags_admit(&flags, "") || kvs_flags_admit(&flags, "b") ||
                  kvs_flags_admit(&flags, NULL));
+    kvs_flags_free(&flags);
+}
+
+static bool exposes_tools(char *const *command)
+{
+    kvs_flags flags;
+    assert_true(kvs_flags_read(&flags, command, nothing));
+    bool exposed = kvs_exposes_tools(&flags);
+    kvs_flags_free(&flags);
+    return exposed;
+}
+
+static void tools_need_a_key_beyond_loopback(void **state)
+{
+    (void)state;
+    assert_true(exposes_tools(WORDS("server", "--tools", "all", "--host", "0.0.0.0")));
+    assert_true(exposes_tools(WORDS("server", "-ag", "--host", "::1,::")));
+    assert_false(exposes_tools(WORDS("server", "--host", "0.0.0.0")));
+    assert_false(exposes_tools(WORDS("server", "-ag", "--host", "::1, localhost,a.sock")));
+    assert_false(exposes_tools(WORDS("server", "-ag", "--host", "::", "--api-key", "k")));
+    assert_false(
+        exposes_tools(WORDS("server", "-ag", "--host", "::", "--allow-unauthenticated-tools")));
+}
+
+static void restricted_origins_restrict_the_host_header(void **state)
+{
+    (void)state;
+    kvs_flags flags;
+    assert_true(kvs_flags_read(
+        &flags, WORDS("server", "--cors-origins", "https://a.test, http://b.test:81"), nothing));
+    const char *admitted[] = {"localhost:8080", "[::1]:80", "127.0.0.2", "A.test", "b.test:81"};
+    const char *refused[] = {"b.test", "127.0.0.1.c.test", "localhost.c.test:8080"};
+    for (size_t i = 0; i < KVS_LENGTH_OF(admitted); i++)
+        assert_true(kvs_admits_local_host(&flags, admitted[i]));
+    for (size_t i = 0; i < KVS_LENGTH_OF(refused); i++)
+        assert_false(kvs_admits_local_host(&flags, refused[i]));
     kvs_flags_free(&flags);
 }
 
@@ -166,6 +203,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_child_gets_the_users_flags_but_for_the_address_and_the_caches),
         cmocka_unit_test(keys_are_gathered_as_the_server_gathers_them),
+        cmocka_unit_test(tools_need_a_key_beyond_loopback),
+        cmocka_unit_test(restricted_origins_restrict_the_host_header),
         cmocka_unit_test(unknown_settings_count_and_known_harmless_ones_do_not),
         cmocka_unit_test(every_part_of_a_model_counts),
         cmocka_unit_test(the_context_size_counts_where_it_picks_the_rope_factors),

@@ -171,6 +171,13 @@ def test_a_wrong_key_is_refused_before_any_work(serve, stock, tmp_path):
     assert "secret" not in "".join(front.lines())
 
 
+def test_a_server_with_tools_refuses_a_foreign_host_header(serve, front):
+    guarded = serve("plain", "--tools", "read_file")
+    foreign = {"Host": "other.test"}
+    assert guarded.request("GET", "/health", headers=foreign)[0].status == 403
+    assert front.request("GET", "/health", headers=foreign)[0].status == 200
+
+
 def test_a_prefix_a_socket_and_hidden_slots_are_as_the_server_has_them(launch, tmp_path_factory):
     path = tmp_path_factory.mktemp("s") / "a.sock"
     front = launch("hybrid", "--host", path, "--api-prefix", "/llm", "--no-slots")

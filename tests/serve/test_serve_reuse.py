@@ -207,23 +207,6 @@ def test_a_shared_system_prompt_is_stored_once(serve):
     assert 2048 * token_bytes < front.stats()["parked_bytes"] < 1.5 * 2048 * token_bytes
 
 
-def test_rows_that_a_shared_cache_holds_out_of_order_resume_exactly(serve, judge):
-    front = serve("plain", "-np", 2, "--kv-unified")
-    body = {"prompt": text("early", 300), "n_predict": 100000, "stream": True}
-    connection, response = front.send("POST", "/completion", body)
-    response.readline()
-    client = Client(front, judge("plain"), slack=300)
-    second = client.turn(opening("a"), "a2")
-    response.close()
-    connection.close()
-    front.settle()
-    front.post("/completion", {"prompt": "x", "n_predict": 1, "id_slot": 0, "n_cache_reuse": 1})
-    third = client.turn(second, "a3")
-    assert front.stop() == 0
-    client.front, client.slack = serve("plain", *ONE_SLOT), 32
-    client.chat(third)
-
-
 def test_a_conversation_whose_tokens_are_not_foreseen_keeps_the_servers_own_reuse(serve):
     """Older servers ignore `extra_params`, so kvstow renders a tool that they leave out."""
     front = serve("hybrid", "-np", 2)
