@@ -24,7 +24,6 @@ ctest = ctest -j $(JOBS) --output-on-failure --no-tests=error $(TESTS) --test-di
 
 options_asan = -DKVSTOW_SANITIZE=address,undefined
 options_tsan = -DKVSTOW_SANITIZE=thread
-options_ram = -DKVSTOW_DISK=OFF -DKVSTOW_KERNEL=OFF
 options_windows = -DCMAKE_TOOLCHAIN_FILE=cmake/mingw-w64.cmake \
 	-DKVSTOW_WINDOWS_PREFIX="$(abspath $(TOOLS))/windows"
 options_fuzz = -DCMAKE_C_COMPILER=clang -DKVSTOW_FUZZ=ON $(options_asan) \

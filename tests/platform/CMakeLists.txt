@@ -11,6 +11,10 @@ target_compile_definitions(test_platform_loading PRIVATE
   PLUGIN_PATH="$<TARGET_FILE:platform_plugin>")
 
 if(NOT WIN32)
+  file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/kvstow/*.h)
+  if(NOT KVSTOW_DISK)
+    list(FILTER headers EXCLUDE REGEX "/(conversation_file|folder)[.]h$")
+  endif()
   add_test(NAME exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh
-    $<TARGET_FILE:kvstow> ${PROJECT_SOURCE_DIR}/include/kvstow)
+    $<TARGET_FILE:kvstow> ${headers})
 endif()

@@ -1,8 +1,8 @@
 #!/bin/bash
-# exports.sh LIBRARY HEADERS: the library exports, with a version, just what the headers declare.
+# exports.sh LIBRARY HEADER...: the library exports, with a version, just what the headers declare.
 set -euo pipefail
 
-declared=$(cat "$2"/*.h | tr '\n' ' ' | grep -oP 'KVSTOW_API [\w *]*?\Kkvstow_\w+(?=\()' | sort -u)
+declared=$(cat "${@:2}" | tr '\n' ' ' | grep -oP 'KVSTOW_API [\w *]*?\Kkvstow_\w+(?=\()' | sort -u)
 exported=$(nm -D --defined-only "$1" | awk '$2 != "A" { print $3 }')
 
 if grep -v @@KVSTOW_ <<<"$exported"; then
