@@ -28,6 +28,9 @@ foreach(topic arena errors every_call lanes layer_split ledger ordering placemen
   add_runtime_test(${topic} ${fakes})
 endforeach()
 add_runtime_test(old_hip hip5)
+if(KVSTOW_DISK)
+  add_runtime_test(disk cuda hip7)
+endif()
 
 # Windows searches the program's folder, and Linux LD_LIBRARY_PATH.
 function(add_loading_test name loaded findable)

@@ -1,4 +1,4 @@
-/* A park that RAM has no room for is copied before it is committed, and must not get lost between.
+/* Parks and resumes that RAM has no room for, which go straight between the engine and disk.
  */
 #include "disk/stores.h"
 
@@ -90,6 +90,60 @@ static void resumes_and_parks_that_need_more_than_all_transit_buffers_share_them
     }
 }
 
+/* Until a round meets no fault. What was reported must be true, and the store must work after. */
+static void fail_in_turn(void (*arm)(uint64_t nth), bool (*recover)(void))
+{
+    kvstow_store *store = open_small(test_folder());
+    const kvstow_layout *layout = test_plain_layout(256, TOKENS / 2);
+    uint64_t nth = 1;
+    for (bool struck = true; struck; nth++) {
+        size_t mark = test_mark();
+        const kvstow_prompt *prompt = test_prompt(nth, TOKENS);
+        test_engine *engine = test_engine_after(layout, prompt);
+        uint64_t tokens = 0;
+        arm(nth);
+        kvstow_status status = kvstow_park(store, &engine->request, &engine->placement, NULL);
+        test_try_resume(store, layout, prompt, &tokens);
+        struck = recover();
+        assert_true(struck || tokens == TOKENS);
+        if (status)
+            assert_ok(kvstow_park(store, &engine->request, &engine->placement, NULL));
+        assert_int_equal(test_resume(store, layout, prompt), TOKENS);
+        assert_int_equal(test_stats(store).ram_held_bytes, 0);
+        test_release_to(mark);
+    }
+    assert_true(nth > 10);
+    assert_int_equal(test_stats(store).damaged_objects, 0);
+}
+
+static void fail_draft_call(uint64_t nth)
+{
+    test_files_fail((test_fault){TEST_ANY_CALL, ".part", .nth = nth, .error = EIO});
+}
+
+static void fail_object_call(uint64_t nth)
+{
+    test_files_fail((test_fault){TEST_ANY_CALL, "objects", .nth = nth, .error = EIO});
+}
+
+static void fail_allocation(uint64_t nth)
+{
+    test_system_fail(TEST_HEAP, nth, false);
+}
+
+static void each_call_on_an_objects_file_fails_in_turn(void **state)
+{
+    (void)state;
+    fail_in_turn(fail_draft_call, test_files_recover);
+    fail_in_turn(fail_object_call, test_files_recover);
+}
+
+static void each_allocation_fails_in_turn(void **state)
+{
+    (void)state;
+    fail_in_turn(fail_allocation, test_system_recover);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -97,6 +151,8 @@ int main(void)
         TEST(a_flush_waits_for_a_park_that_was_released_once_copied),
         TEST(a_flush_names_a_released_park_whose_commit_failed),
         TEST(resumes_and_parks_that_need_more_than_all_transit_buffers_share_them),
+        TEST(each_call_on_an_objects_file_fails_in_turn),
+        TEST(each_allocation_fails_in_turn),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
