@@ -42,6 +42,11 @@ KVSTOW_API kvstow_status kvstow_import(kvstow_store *store, const char *path,
                                        const kvstow_file_options *options,
                                        kvstow_file_summary *summary);
 
+/* Checks a file as kvstow_import does, without a store. An import makes room before it reads the
+ * state, so a file that proves damaged may have caused evictions: this finds out beforehand. */
+KVSTOW_API kvstow_status kvstow_file_verify(const char *path, const kvstow_file_options *options,
+                                            kvstow_file_summary *summary);
+
 #ifdef __cplusplus
 }
 #endif

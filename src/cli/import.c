@@ -6,9 +6,16 @@
 
 #include <kvstow/conversation_file.h>
 
-#include <errno.h>
 #include <string.h>
-#include <unistd.h>
+
+static int check_file(const char *path)
+{
+    kvstow_file_options options = {sizeof options, .progress = kvs_progress_update};
+    kvs_progress_begin("check");
+    kvstow_status status = kvstow_file_verify(path, &options, NULL);
+    kvs_progress_clear();
+    return kvs_exit_code(status);
+}
 
 static int import_from(kvstow_store *store, const char *path)
 {
@@ -36,11 +43,10 @@ static int run(int argc, char **argv)
     const char *path = file.words[0];
     if (strcmp(path, "-") == 0)
         return kvs_usage_error(&kvs_command_import, "import reads a file, not standard input");
-    /* A mistyped name should not leave a new store behind. */
-    if (access(path, R_OK) != 0) {
-        kvs_say("cannot read %s: %s", path, strerror(errno));
-        return KVS_EXIT_FAILURE;
-    }
+    /* A bad file must not make a store, change a quota or evict anything. */
+    code = check_file(path);
+    if (code != KVS_EXIT_OK)
+        return code;
     code = kvs_session_open(&session, KVS_ABSENT_CREATES);
     return kvs_session_close(&session, session.store ? import_from(session.store, path) : code);
 }

@@ -54,8 +54,10 @@ static void a_flipped_bit_anywhere_is_refused(void **state)
         content.bytes[at] ^= 1U << at % 8;
         test_write(path, content);
         assert_status(KVSTOW_DAMAGED, kvstow_import(store, path, NULL, NULL));
+        assert_status(KVSTOW_DAMAGED, kvstow_file_verify(path, NULL, NULL));
         content.bytes[at] ^= 1U << at % 8;
     }
+    assert_ok(kvstow_file_verify(GOLDEN_FILE, NULL, NULL));
     assert_empty(store);
 }
 

@@ -7,7 +7,7 @@
 typedef struct reader {
     kvs_file_call call;
     kvs_survey survey;
-    kvstow_operation *park;
+    kvstow_operation *park; /* NULL if the file is only verified. */
     uint64_t stored_tokens;
 } reader;
 
@@ -31,7 +31,7 @@ static kvstow_status read_extents(reader *self, const kvs_window_object *object)
 static bool is_needed(const reader *self)
 {
     const kvs_window *window = &self->survey.window;
-    return window->placement.place_count &&
+    return self->park && window->placement.place_count &&
            (window->end > self->stored_tokens || window->end == window->tokens);
 }
 
@@ -53,13 +53,10 @@ static kvstow_status read_chunk(reader *self)
     return status;
 }
 
-static kvstow_status park_file(reader *self, kvstow_store *store)
+static kvstow_status begin_park(reader *self, kvstow_store *store)
 {
     kvs_survey *survey = &self->survey;
-    self->call.header = survey->header;
-    kvstow_status status = kvs_file_call_advance(&self->call, survey->next_offset);
-    if (!status)
-        status = kvs_store_enter(store);
+    kvstow_status status = kvs_store_enter(store);
     if (status)
         return status;
     status = kvs_store_park_begin(store, survey->window.layout, survey->prompt,
@@ -71,10 +68,37 @@ static kvstow_status park_file(reader *self, kvstow_store *store)
     kvstow_result result = {.size = sizeof result};
     kvstow_operation_wait(self->park, KVSTOW_STAGE_DONE, 0, &result);
     self->stored_tokens = result.stored_tokens;
-    while (!status && kvs_window_next_chunk(&survey->window))
+    return KVSTOW_OK;
+}
+
+static kvstow_status read_payloads(reader *self, kvstow_store *store)
+{
+    self->call.header = self->survey.header;
+    kvstow_status status = kvs_file_call_advance(&self->call, self->survey.next_offset);
+    if (!status && store)
+        status = begin_park(self, store);
+    while (!status && kvs_window_next_chunk(&self->survey.window))
         status = read_chunk(self);
-    return status ? status
-                  : kvstow_operation_wait(self->park, KVSTOW_STAGE_DONE, KVSTOW_FOREVER, NULL);
+    if (status || !store)
+        return status;
+    return kvstow_operation_wait(self->park, KVSTOW_STAGE_DONE, KVSTOW_FOREVER, NULL);
+}
+
+/* Without a store, it only verifies. */
+static kvstow_status read_file(kvstow_store *store, const char *path,
+                               const kvstow_file_options *options, kvstow_file_summary *summary)
+{
+    reader self = {0};
+    kvstow_status status =
+        kvs_file_call_begin(&self.call, store ? "import" : "use", path, options, summary);
+    if (status)
+        return status;
+    status = kvs_survey_open(&self.survey, path);
+    kvs_failure failure = {0};
+    kvs_failure_keep(&failure, status ? status : read_payloads(&self, store));
+    kvstow_operation_release(self.park);
+    kvs_survey_close(&self.survey);
+    return kvs_file_call_end(&self.call, &failure, summary);
 }
 
 kvstow_status kvstow_import(kvstow_store *store, const char *path,
@@ -82,14 +106,11 @@ kvstow_status kvstow_import(kvstow_store *store, const char *path,
 {
     if (!store)
         return KVS_FAIL(KVSTOW_INVALID, "the store to import into is NULL");
-    reader self = {0};
-    kvstow_status status = kvs_file_call_begin(&self.call, "import", path, options, summary);
-    if (status)
-        return status;
-    status = kvs_survey_open(&self.survey, path);
-    kvs_failure failure = {0};
-    kvs_failure_keep(&failure, status ? status : park_file(&self, store));
-    kvstow_operation_release(self.park);
-    kvs_survey_close(&self.survey);
-    return kvs_file_call_end(&self.call, &failure, summary);
+    return read_file(store, path, options, summary);
+}
+
+kvstow_status kvstow_file_verify(const char *path, const kvstow_file_options *options,
+                                 kvstow_file_summary *summary)
+{
+    return read_file(NULL, path, options, summary);
 }
