@@ -337,7 +337,7 @@ typedef struct kvstow_store_stats {
     uint64_t queued_writes;
     uint64_t disk_quota_bytes;
     uint64_t disk_used_bytes; /* By all processes. */
-    uint64_t disk_objects;
+    uint64_t disk_objects;    /* Segments, checkpoints, pins and layouts. */
     /* Since the store was opened. */
     uint64_t parks;
     uint64_t parks_failed; /* Refused for room, failed, cancelled or abandoned. */

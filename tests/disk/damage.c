@@ -180,7 +180,7 @@ static void the_index_may_be_lost_while_stores_have_it_open(void **state)
         assert_int_equal(test_resume(stores[1], layout, test_prompt(2 * way + 1, 40)), 40);
         assert_int_equal(test_resume(stores[0], layout, test_prompt(2 * way + 2, 40)), 40);
     }
-    assert_int_equal(test_stats(stores[0]).disk_objects, 14 * 3);
+    assert_int_equal(test_stats(stores[0]).disk_objects, 14 * 3 + 1);
 }
 
 static void the_folder_may_be_emptied_while_it_is_in_use(void **state)

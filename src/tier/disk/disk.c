@@ -7,6 +7,7 @@
 #include "tier/disk/purge_log.h"
 #include "tier/disk/reader.h"
 #include "tier/disk/remove.h"
+#include "tier/disk/rows.h"
 #include "tier/disk/work.h"
 
 #include <sodium/core.h>
@@ -92,10 +93,15 @@ static kvstow_status set_pin(kvs_tier *tier, const kvs_path *path, bool pinned)
 static void count(kvs_turn *turn, void *context)
 {
     kvstow_store_stats *stats = context;
-    sqlite3_stmt *query = kvs_query(turn, "SELECT sum(charge), sum(objects) FROM layouts", NULL);
-    if (kvs_step(turn, query)) {
-        stats->disk_used_bytes = (uint64_t)sqlite3_column_int64(query, 0);
-        stats->disk_objects = (uint64_t)sqlite3_column_int64(query, 1);
+    stats->disk_used_bytes = stats->disk_objects = 0;
+    sqlite3_stmt *query =
+        kvs_query(turn, "SELECT charge, objects + pins, digest FROM layouts", NULL);
+    while (kvs_step(turn, query)) {
+        kvs_digest layout;
+        kvs_column_digest(query, 2, &layout);
+        stats->disk_used_bytes += (uint64_t)sqlite3_column_int64(query, 0);
+        stats->disk_objects += (uint64_t)sqlite3_column_int64(query, 1);
+        stats->disk_objects += kvs_row_get(turn, kvs_layout_row_id(turn->disk, &layout), NULL);
     }
 }
 
