@@ -6,15 +6,17 @@
 
 #include <kvstow/conversation_file.h>
 
+#include <inttypes.h>
 #include <string.h>
 
 static int export_to(kvstow_store *store, const char *id, const char *path)
 {
     kvstow_file_options options = {sizeof options, .progress = kvs_progress_update};
     kvstow_file_summary summary = {.size = sizeof summary};
+    kvstow_match match = {.size = sizeof match};
     kvstow_hit *hit = NULL;
     kvs_progress_begin("export");
-    kvstow_status status = kvstow_folder_find(store, id, &hit, NULL);
+    kvstow_status status = kvstow_folder_find(store, id, &hit, &match);
     if (status == KVSTOW_OK)
         status = kvstow_export(hit, path, &options, &summary);
     kvs_progress_clear();
@@ -23,6 +25,10 @@ static int export_to(kvstow_store *store, const char *id, const char *path)
     if (code == KVS_EXIT_OK)
         kvs_print_line("Exported %s (%s) to %s", kvs_format_count(summary.tokens, "token").text,
                        kvs_format_bytes(summary.file_bytes).text, path);
+    if (code == KVS_EXIT_OK && match.tokens < match.common_tokens)
+        kvs_say("warning: only %" PRIu64 " of its %" PRIu64
+                " tokens can be resumed, so the file ends there",
+                match.tokens, match.common_tokens);
     return code;
 }
 

@@ -4,8 +4,11 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 /* Subcommands only pass state through, and what exceeds this goes straight to disk. */
 #define RAM_BYTES ((uint64_t)128 << 20)
@@ -61,8 +64,24 @@ static bool read_secret(const char *path, char secret[MOST_SECRET_BYTES + 1], si
     return was_read && fits;
 }
 
+/* Files are private, so what root wrote there would lock the store's own user out. */
+static bool suits_this_user(const char *dir)
+{
+    char marker[PATH_MAX];
+    struct stat facts;
+    snprintf(marker, sizeof marker, "%s/kvstow-folder", dir);
+    if (geteuid() != 0 || stat(marker, &facts) != 0 || facts.st_uid == 0)
+        return true;
+    kvs_say("the store in %s belongs to user %u, who could not read what root writes there; run "
+            "this as that user: sudo -u '#%u' kvstow ...",
+            dir, (unsigned)facts.st_uid, (unsigned)facts.st_uid);
+    return false;
+}
+
 static int open_store(kvs_session *session)
 {
+    if (!suits_this_user(session->dir))
+        return KVS_EXIT_FAILURE;
     char secret[MOST_SECRET_BYTES + 1];
     kvstow_copier_options copier = {.size = sizeof copier, .backend_name = "host"};
     kvstow_store_options options = {

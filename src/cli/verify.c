@@ -18,12 +18,15 @@ static void note_damage(void *context, const char *path, const char *fault)
         kvs_print_line("damaged: %s: %s", path, fault);
 }
 
-static void print_report(const kvstow_upkeep_report *report, bool repair)
+static void print_report(const kvstow_upkeep_report *report, bool repair, uint64_t dropped)
 {
+    if (dropped)
+        printf("Rebuilding the index removed %s.\n",
+               kvs_format_count(dropped, "damaged object").text);
     printf("Checked %s (%s): ", kvs_format_count(report->objects, "object").text,
            kvs_format_bytes(report->bytes).text);
     if (!report->damaged_objects)
-        puts("no damage.");
+        puts(dropped ? "no further damage." : "no damage.");
     else if (repair)
         printf("%" PRIu64 " damaged, %" PRIu64 " removed. The next park writes them again.\n",
                report->damaged_objects, report->removed_objects);
@@ -31,6 +34,15 @@ static void print_report(const kvstow_upkeep_report *report, bool repair)
         printf("%" PRIu64 " damaged. 'kvstow verify --repair' removes them.\n",
                report->damaged_objects);
     kvs_print_foreign_files(report);
+}
+
+/* Opening a folder without a sound index drops objects with damaged heads, before any check. */
+static uint64_t dropped_by_rebuild(kvstow_store *store, const kvstow_upkeep_report *report)
+{
+    kvstow_store_stats stats = {.size = sizeof stats};
+    if (!store || kvstow_store_get_stats(store, &stats, NULL) != KVSTOW_OK)
+        return 0;
+    return stats.damaged_objects - report->damaged_objects;
 }
 
 static int verify(kvstow_store *store, bool repair, bool json)
@@ -44,15 +56,18 @@ static int verify(kvstow_store *store, bool repair, bool json)
     kvs_progress_clear();
     bool finished = status == KVSTOW_OK || (status == KVSTOW_DAMAGED && report.damaged_objects);
     int code = finished ? KVS_EXIT_OK : kvs_exit_code(status);
+    uint64_t dropped = finished ? dropped_by_rebuild(store, &report) : 0;
     if (finished && json) {
+        report.damaged_objects += dropped;
+        report.removed_objects += dropped;
         json_t *object = kvs_upkeep_json(&report);
         json_object_set(object, "damaged", damaged);
         code = kvs_print_json(object);
     } else if (finished) {
-        print_report(&report, repair);
+        print_report(&report, repair, dropped);
     }
     json_decref(damaged);
-    return status == KVSTOW_DAMAGED ? KVS_EXIT_DAMAGE : code;
+    return status == KVSTOW_DAMAGED || dropped ? KVS_EXIT_DAMAGE : code;
 }
 
 static int run(int argc, char **argv)

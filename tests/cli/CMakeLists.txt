@@ -3,7 +3,7 @@ if(NOT KVSTOW_PROGRAM)
   return()
 endif()
 
-foreach(name faulty_resume small_machine)
+foreach(name as_root faulty_resume small_machine)
   add_library(${name} MODULE ${name}.c)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})

@@ -15,6 +15,7 @@ import kvstow
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("KVSTOW_PROGRAM", ROOT / "build" / "kvstow")).resolve()
+BUILT_TESTS = PROGRAM.parent / "tests"
 ROW_BYTES = 512
 RUNNING_BYTES = 5000
 DAMAGE, USAGE, FAILURE = 1, 2, 3

@@ -8,11 +8,10 @@ import time
 
 import pytest
 
-from cli_support import DAMAGE, FAILURE, PROGRAM, USAGE, run, run_json
+from cli_support import BUILT_TESTS, DAMAGE, FAILURE, PROGRAM, USAGE, run, run_json
 
 GEOMETRIES = ["hybrid", "paged", "small-pages", "heads"]
 TRIPS = ["link", "ram", "capped", "copy", "direct", "serial", "per-page"]
-BUILT_TESTS = PROGRAM.parent / "tests"
 FAKE_LIBRARIES = f"{BUILT_TESTS}/runtime/fake/cuda:{BUILT_TESTS}/cli"
 FAKE_CUDA = {"LD_LIBRARY_PATH": FAKE_LIBRARIES, "FAKE_GPU_AUDIT": 1}
 

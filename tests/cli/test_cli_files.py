@@ -7,7 +7,7 @@ import signal
 import pytest
 
 import kvstow
-from cli_support import DAMAGE, FAILURE, Folder, chat, flip_bit, layout, run_on_terminal
+from cli_support import DAMAGE, FAILURE, Folder, chat, flip_bit, layout, run, run_on_terminal
 
 MODEL = layout("hybrid", hybrid=True)
 TOKENS = chat(1, 700)
@@ -69,7 +69,29 @@ def test_a_bad_file_is_named_and_nothing_of_it_is_stored(exported, other, change
     exported.write_bytes(change(exported.read_bytes()))
     message = other.run("import", exported, code=DAMAGE).stderr
     assert cause in message and exported.name in message
-    assert other.lengths() == []
+    assert not other.path.parent.exists()
+
+
+def test_a_bad_file_changes_no_quota(exported, other):
+    other.park(MODEL, chat(2, 700))
+    before = other.json("stats")
+    flip_bit(exported, -5000)
+    other.run("import", exported, "--disk", "500K", code=DAMAGE)
+    assert other.json("stats") == before
+
+
+def test_a_tilde_that_the_shell_left_is_the_home_folder(exported, tmp_path):
+    run("import", exported, "--dir=~/store", cwd=exported.parent)
+    assert Folder(tmp_path / "home" / "store").lengths() == [700]
+    assert list(exported.parent.iterdir()) == [exported]
+
+
+def test_an_export_that_ends_at_an_earlier_checkpoint_says_so(folder, exported):
+    assert folder.run("export", folder.id_of(700), exported).stderr == ""
+    next(folder.path.glob("objects/*-700.checkpoint")).unlink()
+    folder.run("gc")
+    done = folder.run("export", folder.id_of(700), exported)
+    assert "Exported 300 tokens" in done.stdout and "300 of its 700 tokens" in done.stderr
 
 
 def test_import_refuses_what_is_not_a_file(other, tmp_path):

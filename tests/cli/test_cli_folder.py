@@ -6,6 +6,7 @@ import time
 import pytest
 
 from cli_support import (
+    BUILT_TESTS,
     DAMAGE,
     FAILURE,
     ROW_BYTES,
@@ -103,6 +104,31 @@ def test_verify_names_damage_and_repair_costs_only_that_part(pair):
     assert pair.json("verify", "--repair", code=DAMAGE)["removed_objects"] == 1
     assert pair.json("verify")["damaged"] == []
     assert (pair.resumable(MODEL, FIRST), pair.resumable(MODEL, SECOND)) == (1000, 768)
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_verify_reports_damage_that_a_rebuild_of_the_index_met(pair, options):
+    flip_bit(next(pair.path.glob("objects/*-256.segment")), 40)
+    (pair.path / "kvstow-index.sqlite").unlink()
+    shown = pair.run("verify", *options, code=DAMAGE).stdout
+    assert ('"damaged_objects": 1' if options else "removed 1 damaged object") in shown
+    pair.run("verify")
+
+
+def test_stats_verify_and_gc_count_the_same_objects(pair):
+    pair.run("pin", pair.id_of(800))
+    files = len(list(pair.path.glob("objects/*")))
+    assert pair.json("stats")["disk_objects"] == files
+    assert pair.json("verify")["objects"] == pair.json("gc")["objects"] == files
+
+
+def test_root_leaves_another_users_store_alone(pair):
+    if os.geteuid() == 0:
+        os.chown(pair.path / "kvstow-folder", 1234, 1234)
+    before = sorted(pair.path.rglob("*"))
+    env = {"LD_PRELOAD": BUILT_TESTS / "cli/libas_root.so"}
+    assert "sudo -u" in pair.run("purge", "--all", code=FAILURE, env=env).stderr
+    assert sorted(pair.path.rglob("*")) == before
 
 
 def test_files_that_are_not_ours_survive_every_command(pair):
