@@ -72,6 +72,47 @@ static void a_file_cut_lengthened_replaced_or_deleted_costs_one_object(void **st
     }
 }
 
+static void many_deleted_files_cost_one_failure(void **state)
+{
+    (void)state;
+    const char *dir = test_folder();
+    const kvstow_layout *layout = test_plain_layout(100, 16);
+    const kvstow_prompt *prompt = test_prompt(1, 1600);
+    kvstow_store *store = test_open(dir);
+    test_save(store, layout, prompt);
+    store = test_restart(store, dir);
+    test_paths segments = test_files_in(dir, ".segment");
+    for (size_t i = 0; i < segments.count; i++)
+        assert_int_equal(remove(segments.items[i]), 0);
+    uint64_t tokens = 0;
+    assert_int_not_equal(test_try_resume(store, layout, prompt, &tokens), KVSTOW_OK);
+    test_save(store, layout, prompt);
+    assert_int_equal(test_resume_from(dir, layout, prompt), 1600);
+}
+
+static void a_segment_that_mends_a_gap_stays_as_long_as_it_is_needed(void **state)
+{
+    (void)state;
+    const char *dir = test_folder();
+    const kvstow_layout *layout = test_plain_layout(100, 16);
+    kvstow_store *store = test_open(dir);
+    test_save(store, layout, test_prompt(1, 4));
+    test_save(store, layout, test_prompt(1, 12));
+    store = test_restart(store, dir);
+    assert_int_equal(remove(test_file_in(dir, "-0.segment")), 0);
+    kvstow_upkeep_options repair = {sizeof repair, .flags = KVSTOW_UPKEEP_REPAIR};
+    assert_status(KVSTOW_DAMAGED, kvstow_folder_verify(store, &repair, NULL));
+    test_save(store, layout, test_prompt(1, 8));
+    assert_ok(kvstow_folder_gc(store, NULL, NULL));
+    store = test_restart(store, dir);
+    assert_status(KVSTOW_MISS, kvstow_remove(store, layout, test_prompt(1, 8)));
+    assert_int_equal(test_resume_from(dir, layout, test_prompt(1, 12)), 12);
+
+    store = test_open_with((kvstow_store_options){.dir = dir, .disk_bytes = 1});
+    assert_ok(kvstow_folder_gc(store, NULL, NULL));
+    assert_int_equal(test_files_in(dir, "objects/").count, 0);
+}
+
 static void an_object_deleted_between_find_and_resume_fails_that_hit_only(void **state)
 {
     (void)state;
@@ -287,6 +328,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         DISK_TEST(a_bit_flipped_anywhere_costs_one_object),
         DISK_TEST(a_file_cut_lengthened_replaced_or_deleted_costs_one_object),
+        DISK_TEST(many_deleted_files_cost_one_failure),
+        DISK_TEST(a_segment_that_mends_a_gap_stays_as_long_as_it_is_needed),
         DISK_TEST(an_object_deleted_between_find_and_resume_fails_that_hit_only),
         DISK_TEST(a_bad_sector_costs_one_object),
         DISK_TEST(a_damaged_checkpoint_gives_way_to_the_one_before),

@@ -47,6 +47,7 @@ void kvs_rank_new(kvs_turn *turn, const kvs_row *row)
 bool kvs_is_leaf(kvs_turn *turn, const kvs_row *segment, kvs_spelling *spelling)
 {
     return !kvs_has_children(turn, segment) && kvs_row_spelling(turn, segment, spelling, NULL) &&
+           !kvs_fills_gap(turn, segment, spelling) &&
            !kvs_carries_mark(turn, segment, spelling, KVS_HEAD_PIN) &&
            !kvs_carries_mark(turn, segment, spelling, KVS_HEAD_CHECKPOINT);
 }

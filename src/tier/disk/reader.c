@@ -29,6 +29,18 @@ void kvs_damage_confirm(kvs_turn *turn, void *context)
         (damage->is_newer ? kvs_row_forget : kvs_row_drop)(turn, &row);
 }
 
+/* Whatever deleted one file may have deleted many, and each would fail a resume of its own. */
+static void confirm_and_look_around(kvs_turn *turn, void *context)
+{
+    const kvs_damage *damage = context;
+    kvs_damage_confirm(turn, context);
+    kvs_name name;
+    kvs_file_facts facts;
+    if (damage->confirmed &&
+        kvs_files.look_up(kvs_name_object(&name, turn->disk, &damage->name), &facts) == ENOENT)
+        kvs_turn_leave_dirty(turn);
+}
+
 static kvstow_status judge(kvs_reader *reader, kvstow_status status)
 {
     kvs_disk *disk = reader->disk;
@@ -42,7 +54,7 @@ static kvstow_status judge(kvs_reader *reader, kvstow_status status)
     kvs_damage damage = {reader->name, reader->facts.identity, status == KVSTOW_UNSUPPORTED,
                          .drops = true};
     if (!atomic_exchange(&reader->failed, true) &&
-        (kvs_turn_run(disk, KVS_HURRIED, kvs_damage_confirm, &damage) || damage.confirmed)) {
+        (kvs_turn_run(disk, KVS_HURRIED, confirm_and_look_around, &damage) || damage.confirmed)) {
         disk->damaged_objects++;
         kvs_log(disk->logger, KVSTOW_LOG_WARNING, "%s, so it is dropped: %s", fault, name.path);
     }

@@ -18,7 +18,7 @@ static void drop_segments(kvs_turn *turn, const kvs_spelling *spelling, kvs_rows
     for (size_t i = 0; i < rows->count; i++) {
         const kvs_row *row = &rows->items[i];
         if (!kvs_has_children(turn, row) && !kvs_is_held(turn, row->id) &&
-            kvs_row_spelling(turn, row, &own, NULL) &&
+            kvs_row_spelling(turn, row, &own, NULL) && !kvs_fills_gap(turn, row, &own) &&
             !kvs_carries_mark(turn, row, &own, KVS_HEAD_PIN))
             kvs_row_drop(turn, row);
     }

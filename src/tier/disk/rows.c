@@ -160,19 +160,25 @@ static void wake_supports(kvs_turn *turn, const kvs_row *row)
     if (row->name.kind == KVS_HEAD_SEGMENT) {
         kvs_execute(turn, WAKE "tip = ?3 AND kind = 1",
                     KVS_WITH(clock, used, KVS_NUMBER(row->base)));
-        return;
+        /* Without its base, it may have rested on any segment that has its start. */
+        if (row->name.start == row->chunk_start ||
+            kvs_query_number(turn, "SELECT 1 FROM objects WHERE tip = ? AND kind = 1",
+                             KVS_WITH(KVS_NUMBER(row->base))))
+            return;
     }
     if (row->name.kind == KVS_HEAD_PIN)
         kvs_execute(turn, WAKE "tip = ?3 AND kind = 2",
                     KVS_WITH(clock, used, KVS_NUMBER(row->tip)));
     kvs_spelling spelling = {0};
-    if (kvs_row_spelling(turn, row, &spelling, NULL))
+    if (kvs_row_spelling(turn, row, &spelling, NULL)) {
+        size_t length = kvs_spelling_length(&spelling, row->name.start);
         kvs_execute(turn,
                     WAKE "start < ?3 AND id IN (SELECT id FROM spellings"
                          " WHERE kind = 1 AND chunk = ?4 AND text >= ?5 AND text < ?6)",
-                    KVS_WITH(clock, used, KVS_NUMBER(row->end), KVS_NUMBER(row->chunk),
-                             KVS_BYTES(spelling.bytes, spelling.length),
-                             KVS_CEILING(spelling.bytes, spelling.length)));
+                    KVS_WITH(clock, used, KVS_NUMBER(row->name.start), KVS_NUMBER(row->chunk),
+                             KVS_BYTES(spelling.bytes, length),
+                             KVS_CEILING(spelling.bytes, length)));
+    }
     kvs_free(spelling.bytes);
 }
 

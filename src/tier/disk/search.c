@@ -126,6 +126,18 @@ bool kvs_is_outgrown(kvs_turn *turn, const kvs_row *segment, const kvs_spelling 
                                        KVS_NUMBER(segment->name.start), KVS_NUMBER(segment->end))));
 }
 
+bool kvs_fills_gap(kvs_turn *turn, const kvs_row *segment, const kvs_spelling *spelling)
+{
+    if (!kvs_is_outgrown(turn, segment, spelling))
+        return false;
+    kvs_row cover;
+    for (uint64_t position = segment->end; position > segment->name.start;
+         position = cover.name.start)
+        if (!kvs_find_cover(turn, spelling, position, segment, &cover))
+            return true;
+    return false;
+}
+
 bool kvs_ends_conversation(kvs_turn *turn, const kvs_row *segment, kvs_spelling *spelling)
 {
     return !kvs_has_children(turn, segment) && kvs_row_spelling(turn, segment, spelling, NULL) &&

@@ -29,6 +29,9 @@ bool kvs_carries_mark(kvs_turn *turn, const kvs_row *segment, const kvs_spelling
 /* Whether another segment in its chunk has all that this one's end needs. */
 bool kvs_is_outgrown(kvs_turn *turn, const kvs_row *segment, const kvs_spelling *spelling);
 
+/* Whether a longer segment needs this one's rows, having lost the segment that it started from. */
+bool kvs_fills_gap(kvs_turn *turn, const kvs_row *segment, const kvs_spelling *spelling);
+
 /* Whether nothing continues a segment. `spelling` is room to work in. */
 bool kvs_ends_conversation(kvs_turn *turn, const kvs_row *segment, kvs_spelling *spelling);
 
