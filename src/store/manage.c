@@ -96,13 +96,18 @@ kvstow_status kvs_store_purge(kvstow_store *store, const kvstow_layout *layout,
                         "the position %" PRIu64 " is outside the prompt's %" PRIu64 " tokens",
                         position, prompt ? prompt->token_count : 0);
     kvs_purge purge = {&layout->digest, prompt, position};
+    kvs_lock(&store->lock);
+    store->purging++;
+    kvs_unlock(&store->lock);
     kvs_store_purge_ram(store, &purge);
     kvstow_status status = act_below(store, PURGE, layout, prompt, position, KVSTOW_OK);
     /* Meanwhile a find may have fetched the poison from below. */
     if (store->tier_count)
         kvs_store_purge_ram(store, &purge);
     kvs_lock(&store->lock);
+    store->purging--;
     store->stats.purges++;
+    kvs_wake_all(&store->changed);
     kvs_unlock(&store->lock);
     kvs_log(&store->logger, KVSTOW_LOG_INFO, "purged %s of layout \"%s\" from token %" PRIu64,
             prompt ? "a conversation" : "all", layout->spec.name, position);

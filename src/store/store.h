@@ -40,6 +40,7 @@ struct kvstow_store {
     kvs_condition changed;
     bool closing, closed;
     size_t calls;        /* Between kvs_store_enter and kvs_store_leave. */
+    size_t purging;      /* Purges between their first and their last pass over RAM. */
     kvs_link operations; /* Those that have not ended. */
     kvs_link claims, sources;
     kvstow_store_stats stats;

@@ -36,6 +36,9 @@ static kvstow_status write_to_tier(kvs_writer *writer, kvs_write *write, size_t 
         return status;
     kvs_slices pieces = {0};
     kvs_lock(&store->lock);
+    /* One that is behind the mark may have yet to drop what a find fetched meanwhile. */
+    while (store->purging)
+        kvs_wait(&store->changed, &store->lock);
     kvs_state state = {path->layout, write->claim.hold.tokens, NULL};
     status = kvs_ram_get_slices(&write->claim.hold, &pieces) ? KVSTOW_OK : KVSTOW_NO_MEMORY;
     kvs_unlock(&store->lock);
