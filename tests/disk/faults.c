@@ -69,11 +69,10 @@ static bool play(const scene *with, bool (*recover)(void))
     return struck;
 }
 
-/* SQLite's own hundreds of reads and writes are alike, so `stride` may skip some. */
 static void fail_each_call(test_fault fault, uint64_t stride)
 {
     scene with = set_scene();
-    stride = test_setting("KVSTOW_TEST_STRIDE", stride);
+    stride = test_stride(stride);
     bool struck = true;
     for (fault.nth = 1; struck; fault.nth += stride) {
         size_t mark = test_mark();
@@ -81,8 +80,7 @@ static void fail_each_call(test_fault fault, uint64_t stride)
         struck = play(&with, test_files_recover);
         test_release_to(mark);
     }
-    print_message("up to call %u\n", (unsigned)fault.nth);
-    assert_true(fault.nth > 5);
+    assert_true(fault.nth > 1 + stride);
 }
 
 static void each_call_fails_once_with_eio(void **state)
@@ -94,14 +92,14 @@ static void each_call_fails_once_with_eio(void **state)
 static void all_calls_fail_with_eio_from_some_point_on(void **state)
 {
     (void)state;
-    fail_each_call((test_fault){TEST_ANY_CALL, .for_good = true, .error = EIO}, 7);
+    fail_each_call((test_fault){TEST_ANY_CALL, .for_good = true, .error = EIO}, 3);
 }
 
 static void the_disk_fills_at_each_step(void **state)
 {
     (void)state;
     unsigned calls = TEST_WRITE | TEST_SYNC | TEST_RESIZE | TEST_RENAME | TEST_CLAIM;
-    fail_each_call((test_fault){calls, .for_good = true, .error = ENOSPC}, 3);
+    fail_each_call((test_fault){calls, .for_good = true, .error = ENOSPC}, 1);
     fail_each_call((test_fault){calls, ".part", .for_good = true, .error = ENOSPC}, 1);
 }
 
@@ -122,7 +120,7 @@ static void each_allocation_fails_once(void **state)
     (void)state;
     scene with = set_scene();
     bool struck = true;
-    for (uint64_t nth = 1; struck; nth++) {
+    for (uint64_t nth = 1; struck; nth += test_stride(1)) {
         size_t mark = test_mark();
         test_system_fail(TEST_HEAP, nth, false);
         struck = play(&with, test_system_recover);

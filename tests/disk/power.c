@@ -67,7 +67,7 @@ static void lose_power_at_every_step(const kvstow_layout *layout, unsigned strid
     test_power_watch(dir, test_setting("KVSTOW_TEST_SEED", 1));
     tell_story(dir, layout);
     unsigned count = 0;
-    stride = (unsigned)test_setting("KVSTOW_TEST_STRIDE", stride);
+    stride = (unsigned)test_stride(stride);
     for (const test_image *image = test_power_finish(); image; image = test_image_next(image)) {
         size_t mark = test_mark();
         if (count++ % stride == 0)

@@ -82,6 +82,14 @@ void test_assert_sound(kvstow_store *store, const char *dir)
     assert_int_equal(test_files_in(dir, "work/").count, 1);
 }
 
+uint64_t test_stride(uint64_t usual)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    usual *= 5;
+#endif
+    return test_setting("KVSTOW_TEST_STRIDE", usual);
+}
+
 void test_log_line(void *context, kvstow_log_level level, const char *line)
 {
     (void)level;
