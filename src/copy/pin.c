@@ -44,6 +44,17 @@ static void yield_to_transfers(kvstow_copier *copier)
     kvs_unlock(&copier->lock);
 }
 
+static bool reserve(kvstow_copier *copier, uint64_t bytes)
+{
+    uint64_t room = copier->pinned_limit_bytes - copier->staging.most_bytes;
+    kvs_lock(&copier->lock);
+    bool fits = bytes <= room - copier->counters.registered_bytes;
+    if (fits)
+        copier->counters.registered_bytes += bytes;
+    kvs_unlock(&copier->lock);
+    return fits;
+}
+
 static kvstow_status register_range(kvstow_copier *copier, uint32_t device, void *memory,
                                     size_t bytes)
 {
@@ -55,16 +66,12 @@ static kvstow_status register_range(kvstow_copier *copier, uint32_t device, void
         return status;
     kvs_shelf_leave(&account);
 
-    uint64_t room = copier->pinned_limit_bytes - copier->staging.most_bytes;
-    if (atomic_fetch_add(&copier->counters.registered_bytes, bytes) + bytes > room) {
-        status = KVS_FAIL(KVSTOW_NO_ROOM, "the pinned_bytes option allows no more");
-    } else {
-        int code = copier->backend.host_register(copier->backend.context, memory, bytes);
-        status = kvs_check(copier, device, code, "pin memory");
-    }
-    if (status)
+    if (!reserve(copier, bytes))
+        return KVS_FAIL(KVSTOW_NO_ROOM, "the pinned_bytes option allows no more");
+    int code = copier->backend.host_register(copier->backend.context, memory, bytes);
+    if (code != 0)
         copier->counters.registered_bytes -= bytes;
-    return status;
+    return kvs_check(copier, device, code, "pin memory");
 }
 
 kvstow_status kvs_copier_pin(kvstow_copier *copier, void *memory, size_t bytes)
