@@ -239,6 +239,22 @@ static void the_folder_may_be_emptied_while_it_is_in_use(void **state)
     test_assert_sound(store, dir);
 }
 
+static void a_store_follows_purges_in_a_folder_that_another_made_anew(void **state)
+{
+    (void)state;
+    const char *dir = test_folder();
+    const kvstow_layout *layout = test_plain_layout(64, 16);
+    const kvstow_prompt *prompt = test_prompt(1, 40);
+    kvstow_store *store = test_open(dir);
+    test_remove_folder(dir);
+    assert_ok(test_close(test_open(dir)));
+    test_save(store, layout, prompt);
+    kvstow_store *other = test_open(dir);
+    assert_ok(kvstow_purge(other, layout, prompt, 10));
+    test_restart(other, dir);
+    assert_int_equal(test_resume(store, layout, prompt), 10);
+}
+
 static void files_that_are_not_ours_stay_as_they_are(void **state)
 {
     (void)state;
@@ -336,6 +352,7 @@ int main(void)
         DISK_TEST(a_lost_index_is_rebuilt_with_its_pins_and_without_reading_payloads),
         DISK_TEST(the_index_may_be_lost_while_stores_have_it_open),
         DISK_TEST(the_folder_may_be_emptied_while_it_is_in_use),
+        DISK_TEST(a_store_follows_purges_in_a_folder_that_another_made_anew),
         DISK_TEST(files_that_are_not_ours_stay_as_they_are),
         DISK_TEST(a_wrong_folder_is_refused_and_left_alone),
         DISK_TEST(a_wrong_secret_is_refused_even_without_the_marker),

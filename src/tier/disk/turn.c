@@ -197,6 +197,8 @@ static void attempt(kvs_turn *turn, const job *what, kvs_remedy remedy)
         if (kvs_turn_save(turn) && !kvs_files.resize(turn->lock, CLEAN_BYTES))
             turn->dirty = turn->stays_dirty = false;
     }
+    /* Someone else may have made a deleted folder anew, and would take this store for dead. */
+    kvs_work_claim(turn);
     turn->dropped_bytes = 0;
     if (kvs_turn_ok(turn))
         what->work(turn, what->context);
