@@ -143,6 +143,14 @@ typedef struct kvstow_store_options {
     /* Keys are hashed under it, so that names outside the process reveal nothing. */
     const void *secret;
     size_t secret_bytes;
+
+    /* A remote store that other machines share; see kvstow/remote.h. The table is copied, and the
+     * store closes it, even if it fails to open. Default: none. */
+    const struct kvstow_remote *shared;
+    /* How long a find waits for it, and a resume for its next bytes. Default: 2,000. */
+    uint64_t remote_timeout_ms;
+    /* Its objects are refreshed when they are used at this age or more. Default: a day. */
+    uint64_t remote_refresh_seconds;
 } kvstow_store_options;
 
 /* `options` may be NULL. It returns at once: memory is touched and pinned in the background. */
@@ -355,6 +363,14 @@ typedef struct kvstow_store_stats {
     uint64_t disk_evicted_bytes;
     uint64_t writes_failed;
     uint64_t damaged_objects;
+    /* With a remote store: now, and then since the store was opened. */
+    uint64_t queued_uploads;
+    uint64_t remote_down; /* 1 while finds go without it. */
+    uint64_t remote_outages;
+    uint64_t remote_requests;
+    uint64_t remote_written_bytes;
+    uint64_t remote_read_bytes;
+    uint64_t uploads_failed;
 } kvstow_store_stats;
 
 /* Either of `stats` and `copier_stats` may be NULL. */
