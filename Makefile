@@ -8,28 +8,30 @@
 #   make fuzz          each fuzz target for FUZZ_SECONDS
 #
 # OPTIONS go to CMake, as in `make OPTIONS=-DKVSTOW_DISK=OFF`, and TESTS to ctest, as in
-# `make test-plain TESTS='-L runtime'`.
+# `make test-plain TESTS='-L runtime'`. `make -j 4 -O test` runs the suites side by side.
 
 export BUILD ?= build
 export VENV ?= .venv
 export TOOLS ?= .tools
 export JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
-MAKEFLAGS += --no-print-directory
+MAKEFLAGS += --no-print-directory --keep-going
 
 cmake = cmake -G Ninja -S . --log-level=NOTICE --no-warn-unused-cli $(OPTIONS)
 ninja = ninja -j $(JOBS) -C
 run = scripts/with-tools.sh
 ctest = ctest -j $(JOBS) --output-on-failure --no-tests=error $(TESTS) --test-dir
 
-options_asan = -DKVSTOW_SANITIZE=address,undefined
-options_tsan = -DKVSTOW_SANITIZE=thread
+# Line numbers are all that a sanitizer's report needs, and they compile much faster.
+brisk = -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1'
+options_asan = $(brisk) -DKVSTOW_SANITIZE=address,undefined
+options_tsan = $(brisk) -DKVSTOW_SANITIZE=thread
 options_windows = -DCMAKE_TOOLCHAIN_FILE=cmake/mingw-w64.cmake \
 	-DKVSTOW_WINDOWS_PREFIX="$(abspath $(TOOLS))/windows"
 options_fuzz = -DCMAKE_C_COMPILER=clang -DKVSTOW_FUZZ=ON $(options_asan) \
 	-DKVSTOW_FUZZ_SECONDS=$(FUZZ_SECONDS)
 
-.PHONY: all demo test test-builds test-plain test-asan test-tsan test-python test-windows lint \
+.PHONY: all demo test test-plain test-asan test-tsan test-python test-windows lint \
 	format fuzz clean
 
 all: packages-build
@@ -41,13 +43,7 @@ demo: packages-build packages-python
 	$(MAKE) -j 2 target-kvstow setup-python
 	$(run) $(VENV)/bin/python examples/demo.py
 
-# The downloads run beside the builds.
-test: packages-test
-	$(MAKE) -j 3 test-builds setup-python setup-vendors
-	$(MAKE) -j 1 -k -o all -o build-asan -o build-tsan test-plain test-asan test-tsan test-python
-
-test-builds:
-	$(MAKE) -j 1 all build-asan build-tsan
+test: test-plain test-python test-asan test-tsan
 
 test-plain: packages-test all setup-vendors
 	$(run) $(ctest) $(BUILD)
@@ -55,8 +51,9 @@ test-plain: packages-test all setup-vendors
 test-asan test-tsan: test-%: packages-test build-% setup-vendors
 	$(run) scripts/without-aslr.sh $(ctest) $(BUILD)/$*
 
-test-python: all setup-python setup-vendors
-	$(run) $(VENV)/bin/python -m pytest -ra tests
+# On a busy machine, PyTorch's threads spend their time spinning for each other.
+test-python: packages-test all setup-python setup-vendors
+	OMP_NUM_THREADS=1 $(run) $(VENV)/bin/python -m pytest -ra tests
 
 test-windows: setup-windows build-windows
 	scripts/with-wine.sh $(ctest) $(BUILD)/windows

@@ -18,4 +18,6 @@ offer KVSTOW_HIP_INCLUDE "$TOOLS/hip-headers/usr/include"
 offer KVSTOW_HIP_LIBRARY "$TOOLS/vendor/lib/libamdhip64.so.6"
 export PYTHONPATH=$PWD/python${PYTHONPATH:+:$PYTHONPATH}
 export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
+# Without bytecode, each Python process would spend seconds compiling torch and transformers.
+unset PYTHONDONTWRITEBYTECODE
 exec "$@"

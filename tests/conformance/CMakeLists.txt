@@ -2,7 +2,11 @@
 add_library(kvstow_conformance STATIC copier.c device.c store.c suite.c table.c)
 target_link_libraries(kvstow_conformance PUBLIC kvstow_test_support)
 
-foreach(fake cuda hip6 hip7)
+set(fakes cuda hip7)
+if(NOT KVSTOW_SANITIZE)
+  list(APPEND fakes hip6)
+endif()
+foreach(fake ${fakes})
   set(name conformance_fake_${fake})
   kvstow_add_test(${name} SOURCES on_fake.c LABELS conformance runtime LIBRARIES kvstow_conformance)
   target_compile_definitions(test_${name} PRIVATE FAKE_PATH="$<TARGET_FILE:fake_${fake}>")

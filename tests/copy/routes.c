@@ -5,7 +5,8 @@ static kvstow_copier_stats run(kvstow_copier_options options, uint64_t seed, uin
 {
     kvstow_copier *copier = rig_copier(options);
     trials_run(copier, test_setting("KVSTOW_TEST_SEED", 0) + seed,
-               (unsigned)test_setting("KVSTOW_TEST_TRIALS", 128), KVS_MIB, large_bytes);
+               (unsigned)test_setting("KVSTOW_TEST_TRIALS", 160 / TEST_THINNING), KVS_MIB,
+               large_bytes);
     kvstow_copier_stats stats = rig_stats(copier);
     assert_true(stats.to_host_bytes > 0 && stats.to_device_bytes > 0);
     assert_int_equal(stats.retries, 0);

@@ -285,7 +285,7 @@ static void files_that_are_not_ours_stay_as_they_are(void **state)
     assert_int_equal(report.foreign_files, 5);
     assert_memory_equal(test_read_file(newer).bytes, object.bytes, object.length);
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        assert_string_equal(test_read_file(test_path(dir, names[i])).bytes, "mine");
+        assert_string_equal((char *)test_read_file(test_path(dir, names[i])).bytes, "mine");
 }
 
 static void assert_refused_untouched(kvstow_status status, const char *words, const char *dir,

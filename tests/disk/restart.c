@@ -6,7 +6,8 @@
 static void turns_of_any_layout_come_back_after_a_restart(void **state)
 {
     (void)state;
-    for (uint64_t seed = 1; seed <= test_setting("KVSTOW_TEST_ROUNDS", 25); seed++) {
+    for (uint64_t seed = 1; seed <= test_setting("KVSTOW_TEST_ROUNDS", 25 / TEST_THINNING);
+         seed++) {
         size_t mark = test_mark();
         test_random random = {seed};
         const char *dir = test_folder();

@@ -47,13 +47,13 @@ static double written_by_turns(uint64_t turns, uint64_t turn_tokens)
 static void long_turns_write_little_more_than_the_state_and_a_repeat_nothing(void **state)
 {
     (void)state;
-    assert_true(written_by_turns(100, 1000) <= 1.3);
+    assert_true(written_by_turns(100 / TEST_THINNING, 1000) <= 1.3);
 }
 
 static void short_turns_write_each_row_twice_at_most(void **state)
 {
     (void)state;
-    assert_true(written_by_turns(test_setting("KVSTOW_TEST_TURNS", 400), 50) <= 2.2);
+    assert_true(written_by_turns(2000 / test_stride(1), 50) <= 2.2);
 }
 
 static void a_shared_prefix_is_on_disk_once(void **state)

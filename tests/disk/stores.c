@@ -84,7 +84,9 @@ void test_assert_sound(kvstow_store *store, const char *dir)
 
 uint64_t test_stride(uint64_t usual)
 {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if defined(__SANITIZE_THREAD__)
+    usual *= 13;
+#elif defined(__SANITIZE_ADDRESS__)
     usual *= 5;
 #endif
     return test_setting("KVSTOW_TEST_STRIDE", usual);

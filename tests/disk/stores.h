@@ -33,7 +33,7 @@ kvstow_status test_try_resume(kvstow_store *store, const kvstow_layout *layout,
 /* Every object verifies, and work/ has nothing but this store's own file. */
 void test_assert_sound(kvstow_store *store, const char *dir);
 
-/* How many of a long series of cases make one that is tried: `usual`, or 5 times that under a
+/* How many of a long series of cases make one that is tried: `usual`, or a multiple under a
  * sanitizer, unless KVSTOW_TEST_STRIDE is set. */
 uint64_t test_stride(uint64_t usual);
 

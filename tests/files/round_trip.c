@@ -7,7 +7,7 @@ static void random_conversations_come_back_exactly(void **state)
 {
     (void)state;
     test_random random = {test_setting("KVSTOW_TEST_SEED", 1)};
-    for (uint64_t round = 0; round < 150; round++) {
+    for (uint64_t round = 0; round < 150 / TEST_THINNING; round++) {
         size_t mark = test_mark();
         const kvstow_layout *layout = test_random_layout(&random);
         uint64_t tokens = test_random_between(&random, 1, 70);

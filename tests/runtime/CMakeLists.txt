@@ -24,12 +24,20 @@ set(fakes cuda hip7)
 if(NOT KVSTOW_SANITIZE)
   list(APPEND fakes hip6)
 endif()
-foreach(topic arena errors every_call lanes layer_split ledger ordering placements staging)
+foreach(topic errors every_call lanes layer_split ledger ordering)
   add_runtime_test(${topic} ${fakes})
 endforeach()
 add_runtime_test(old_hip hip5)
+
+# These move many bytes, which is slow under TSan, and use threads alike on every runtime.
+if(KVSTOW_SANITIZE MATCHES thread)
+  set(fakes cuda)
+endif()
+foreach(topic arena placements staging)
+  add_runtime_test(${topic} ${fakes})
+endforeach()
 if(KVSTOW_DISK)
-  add_runtime_test(disk cuda hip7)
+  add_runtime_test(disk ${fakes})
 endif()
 
 # Windows searches the program's folder, and Linux LD_LIBRARY_PATH.

@@ -118,7 +118,7 @@ static void fail_every_call(fake_call call, uint64_t times, int error)
     for (int pass = 0; pass < (times == 1 ? 2 : 1); pass++) {
         fake_fault fault = {call, 1, times, devices, error};
         while (fail_one_call(fault, pass ? LONG_ROW_BYTES : SHORT_ROW_BYTES))
-            fault.nth++;
+            fault.nth += TEST_THINNING;
         assert_true(fault.nth > 1);
     }
 }

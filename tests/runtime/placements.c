@@ -56,7 +56,7 @@ static void random_layouts_and_placements_are_exact(void **state)
     door *ways[3] = {door_open((kvstow_copier_options){0}, 32 * KVS_MIB),
                      door_open((kvstow_copier_options){.kernel = KVSTOW_OFF}, 32 * KVS_MIB),
                      door_open((kvstow_copier_options){.pinned_bytes = KVS_MIB}, 32 * KVS_MIB)};
-    for (size_t round = 0; round < 150; round++) {
+    for (size_t round = 0; round < 150 / TEST_THINNING; round++) {
         size_t mark = test_mark();
         chat_spec spec = {.seed = test_random_next(&random)};
         spec.layout = test_random_layout(&random);

@@ -169,15 +169,25 @@ static void a_released_operation_no_longer_touches_its_buffers(void **state)
     }
 }
 
+static void let_threads_run_after(void *operation)
+{
+    test_wait(operation);
+    test_system_hold_threads(false);
+}
+
 static void handles_outlive_their_store_and_say_that_it_is_closed(void **state)
 {
     (void)state;
     scene at = stalled_scene();
-    kvstow_operation *open_park = test_park_begin(at.store, at.source);
     kvstow_operation *queued[] = {test_park_start(at.store, at.source),
                                   test_resume_start(at.hit, at.destination)};
-    test_system_hold_threads(false);
-    assert_ok(test_close(at.store));
+    /* Close cancels the oldest first, so the others cannot finish ahead of it. */
+    kvstow_operation *open_park = test_park_begin(at.store, at.source);
+    kvs_thread watcher;
+    assert_true(test_system_start_thread(&watcher, let_threads_run_after, open_park));
+    kvstow_status closed = test_close(at.store);
+    kvs_thread_join(&watcher);
+    assert_ok(closed);
     assert_int_equal(test_system_live(TEST_THREADS | TEST_PAGES), 0);
 
     test_engine_poison(at.destination);

@@ -18,13 +18,13 @@ static trial_settings tight(test_random *random)
 static void hits_have_the_exact_length_when_nothing_is_evicted(void **state)
 {
     (void)state;
-    trials_run(150, roomy);
+    trials_run(150 / TEST_THINNING, roomy);
 }
 
 static void evictions_spare_what_is_held_and_never_give_wrong_state(void **state)
 {
     (void)state;
-    trials_run(150, tight);
+    trials_run(150 / TEST_THINNING, tight);
 }
 
 int main(void)

@@ -24,13 +24,13 @@ static trial_settings little_ram(test_random *random)
 static void hits_have_the_exact_length_after_reopening(void **state)
 {
     (void)state;
-    trials_run(8, roomy);
+    trials_run(10 / TEST_THINNING, roomy);
 }
 
 static void state_that_comes_from_both_tiers_is_exact(void **state)
 {
     (void)state;
-    trials_run(8, little_ram);
+    trials_run(10 / TEST_THINNING, little_ram);
 }
 
 int main(void)

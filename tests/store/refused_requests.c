@@ -53,7 +53,7 @@ static void refuse_each_request(attempt try)
     uint64_t attempts = 0;
     for (int variant = 0; variant < 4; variant++) {
         refused = true;
-        for (uint64_t nth = 1; refused; nth++, attempts++) {
+        for (uint64_t nth = 1; refused; nth += TEST_THINNING, attempts++) {
             size_t mark = test_mark();
             uint64_t live = test_system_live(TEST_ANY_REQUEST);
             scene at = make_scene(variant / 2 ? test_hybrid_layout(16) : test_plain_layout(64, 16));

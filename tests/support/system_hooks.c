@@ -2,7 +2,6 @@
 #include "support/system_hooks.h"
 
 #include "os/memory.h"
-#include "os/thread.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -153,6 +152,11 @@ void test_system_set_memory(uint64_t total_bytes, uint64_t available_bytes)
 void test_system_hold_threads(bool hold)
 {
     holding_threads = hold;
+}
+
+bool test_system_start_thread(kvs_thread *thread, void (*run)(void *), void *argument)
+{
+    return real.start_thread(thread, run, argument);
 }
 
 uint64_t test_system_live(unsigned requests)

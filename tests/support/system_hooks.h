@@ -2,6 +2,8 @@
 #ifndef TESTS_SUPPORT_SYSTEM_HOOKS_H
 #define TESTS_SUPPORT_SYSTEM_HOOKS_H
 
+#include "os/thread.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -29,6 +31,9 @@ void test_system_set_memory(uint64_t total_bytes, uint64_t available_bytes);
  * operations pending, blocking calls too. Warm an open store first: warming allocates under a lock.
  */
 void test_system_hold_threads(bool hold);
+
+/* Starts a thread of the test's own, which is never held, refused or counted. */
+bool test_system_start_thread(kvs_thread *thread, void (*run)(void *), void *argument);
 
 /* Heap blocks, mappings and threads that kvstow has now. */
 uint64_t test_system_live(unsigned requests);
