@@ -4,9 +4,9 @@ source "$(dirname "$0")/common.sh"
 
 declare -A groups
 groups[build]="gcc libc6-dev make cmake ninja-build pkg-config libsodium-dev libxxhash-dev
-    libsqlite3-dev libjansson-dev libmicrohttpd-dev libcurl4-openssl-dev libcmocka-dev"
+    libsqlite3-dev libjansson-dev libmicrohttpd-dev libcurl4-openssl-dev libexpat1-dev libcmocka-dev"
 groups[python]="python3 python3-venv ca-certificates"
-groups[test]="${groups[build]} ${groups[python]} ocl-icd-opencl-dev pocl-opencl-icd"
+groups[test]="${groups[build]} ${groups[python]} ocl-icd-opencl-dev pocl-opencl-icd openssl"
 groups[windows]="${groups[build]} gcc-mingw-w64-x86-64-win32 wine wine64 dpkg-dev autoconf automake
     libtool"
 groups[fuzz]="${groups[build]} clang libclang-rt-dev"

@@ -26,6 +26,8 @@ extern "C" {
 typedef struct kvstow_s3_options {
     size_t size;
     const char *url; /* "s3://bucket" or "s3://bucket/prefix". The prefix is taken as typed. */
+    /* A longer object goes in parts. From 5 MiB to the default, which is S3's limit of 5 GiB. */
+    uint64_t largest_put_bytes;
 } kvstow_s3_options;
 
 /* Fills `remote`, whose `size` must be set; remote->close(remote->context) frees it. Nothing is

@@ -1,0 +1,10 @@
+/* What an answer means, and how to tell a person. */
+#ifndef KVS_S3_VERDICT_H
+#define KVS_S3_VERDICT_H
+
+#include "s3/call.h"
+
+/* Judges call->answer and fills in its code. KVSTOW_UNAVAILABLE is worth a retry. */
+kvstow_status kvs_s3_judge(kvs_s3_call *call, const kvs_s3_request *request);
+
+#endif
