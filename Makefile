@@ -2,7 +2,8 @@
 #
 #   make               the library, the program, the examples and the tests, in build/
 #   make demo          a small model holds two conversations, with and without kvstow
-#   make test          the C tests plain, under ASan + UBSan and under TSan; the Python tests
+#   make test          the C tests plain, under ASan + UBSan and under TSan; the Python tests;
+#                      kvstow serve against llama-server
 #   make test-windows  the C tests cross-built for Windows, under Wine
 #   make lint          clang-format, clang-tidy, ruff and mypy; `make format` rewrites the layout
 #   make fuzz          each fuzz target for FUZZ_SECONDS
@@ -21,6 +22,8 @@ cmake = cmake -G Ninja -S . --log-level=NOTICE --no-warn-unused-cli $(OPTIONS)
 ninja = ninja -j $(JOBS) -C
 run = scripts/with-tools.sh
 ctest = ctest -j $(JOBS) --output-on-failure --no-tests=error $(TESTS) --test-dir
+# On a busy machine, PyTorch's threads spend their time spinning for each other.
+pytest = OMP_NUM_THREADS=1 $(run) $(VENV)/bin/python -m pytest
 
 # Line numbers are all that a sanitizer's report needs, and they compile much faster.
 brisk = -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1'
@@ -31,8 +34,8 @@ options_windows = -DCMAKE_TOOLCHAIN_FILE=cmake/mingw-w64.cmake \
 options_fuzz = -DCMAKE_C_COMPILER=clang -DKVSTOW_FUZZ=ON $(options_asan) \
 	-DKVSTOW_FUZZ_SECONDS=$(FUZZ_SECONDS)
 
-.PHONY: all demo test test-plain test-asan test-tsan test-python test-windows lint \
-	format fuzz clean
+.PHONY: all demo test test-plain test-asan test-tsan test-python test-serve test-windows \
+	lint format fuzz clean
 
 all: packages-build
 	$(cmake) -B $(BUILD)
@@ -43,7 +46,7 @@ demo: packages-build packages-python
 	$(MAKE) -j 2 target-kvstow setup-python
 	$(run) $(VENV)/bin/python examples/demo.py
 
-test: test-plain test-python test-asan test-tsan
+test: test-plain test-python test-serve test-asan test-tsan
 
 test-plain: packages-test all setup-vendors
 	$(run) $(ctest) $(BUILD)
@@ -51,9 +54,11 @@ test-plain: packages-test all setup-vendors
 test-asan test-tsan: test-%: packages-test build-% setup-vendors
 	$(run) scripts/without-aslr.sh $(ctest) $(BUILD)/$*
 
-# On a busy machine, PyTorch's threads spend their time spinning for each other.
 test-python: packages-test all setup-python setup-vendors
-	OMP_NUM_THREADS=1 $(run) $(VENV)/bin/python -m pytest -ra tests
+	$(pytest) tests --ignore tests/serve
+
+test-serve: packages-test all setup-python setup-vendors
+	$(pytest) tests/serve
 
 test-windows: setup-windows build-windows
 	scripts/with-wine.sh $(ctest) $(BUILD)/windows
