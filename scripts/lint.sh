@@ -17,7 +17,7 @@ compiled_in() {
 # tidy BUILD_FOLDER [OPTION...] < FILES
 tidy() {
     xargs -r -d '\n' -n 4 -P "$JOBS" clang-tidy-14 --quiet -p "$@" 2>&1 |
-        sed -E '/^[0-9]+ warnings? generated\.$/d'
+        sed -E '/^([0-9]| warnings? generated\.)*$/d'
 }
 
 # A file that no build compiles is checked with the flags of its neighbours. Clang does not know the

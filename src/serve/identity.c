@@ -133,7 +133,7 @@ static int compare_settings(const void *left, const void *right)
 static void add_settings(description *out)
 {
     const kvs_flags *flags = out->source->flags;
-    const kvs_setting **sorted = calloc(flags->setting_count + 1, sizeof *sorted);
+    const kvs_setting **sorted = calloc(flags->setting_count + 1, sizeof(kvs_setting *));
     if (!sorted) {
         out->outcome = KVS_IDENTITY_UNREADABLE;
         return;
@@ -142,7 +142,7 @@ static void add_settings(description *out)
     for (size_t i = 0; i < flags->setting_count; i++)
         if (!kvs_flags_match(flags->settings[i].name, harmless))
             sorted[count++] = &flags->settings[i];
-    qsort(sorted, count, sizeof *sorted, compare_settings);
+    qsort(sorted, count, sizeof(kvs_setting *), compare_settings);
     for (size_t i = 0; i < count; i++) {
         kvs_buffer_print(out->identity, "\n%s=", sorted[i]->name);
         add_value(out, sorted[i]->value ? sorted[i]->value : "");

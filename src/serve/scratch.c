@@ -135,7 +135,7 @@ void kvs_scratch_add_spare(kvs_scratch *scratch, const char *parent)
 void kvs_scratch_close(kvs_scratch *scratch)
 {
     kvs_scratch_folder *folders[] = {&scratch->home, &scratch->fast, &scratch->spare};
-    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++) {
+    for (size_t i = 0; i < sizeof folders / sizeof(kvs_scratch_folder *); i++) {
         if (!folders[i]->path[0])
             continue;
         remove_folder(folders[i]->path);

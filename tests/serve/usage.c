@@ -21,8 +21,8 @@ static void every_api_gives_the_same_counts(void **state)
         "\"timings\":{\"cache_n\":20,\"prompt_n\":10,\"prompt_ms\":2.5,\"predicted_n\":4}}\n\n",
         "{\"stop\":true,\"timings\":{\"cache_n\":20,\"prompt_n\":10,\"predicted_n\":4}}",
         "{\"usage\":{\"cache_read_input_tokens\":20,\"input_tokens\":10,\"output_tokens\":4}}",
-        "{\"usage\":{\"input_tokens\":30,\"output_tokens\":4,"
-        "\"input_tokens_details\":{\"cached_tokens\":20}}}",
+        ("{\"usage\":{\"input_tokens\":30,\"output_tokens\":4,"
+         "\"input_tokens_details\":{\"cached_tokens\":20}}}"),
     };
     for (size_t i = 0; i < sizeof replies / sizeof *replies; i++) {
         kvs_usage usage = scan_bytewise(replies[i]);
