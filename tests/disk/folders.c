@@ -86,7 +86,7 @@ const char *test_folder(void)
 {
     struct statvfs memory;
     bool has_room = !access("/dev/shm", W_OK) && !statvfs("/dev/shm", &memory) &&
-                    memory.f_bavail * memory.f_frsize >= KVS_GIB;
+                    memory.f_bavail * memory.f_frsize >= 2 * KVS_GIB;
     return has_room ? folder_in("/dev/shm") : test_folder_on_disk();
 }
 

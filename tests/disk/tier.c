@@ -7,6 +7,12 @@
 
 #include <stdlib.h>
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define MOST_BRANCHES 2000
+#else
+#define MOST_BRANCHES 100000
+#endif
+
 static void close_tier(void *tier)
 {
     ((kvs_tier *)tier)->calls->close(tier);
@@ -258,7 +264,17 @@ static uint64_t index_reads_of_a_cold_match(const char *dir, const kvs_path *pat
     return reads;
 }
 
-static void a_match_reads_little_more_among_ten_times_the_branches(void **state)
+static uint64_t bytes_that_an_open_reads(const char *dir, const char *path_part)
+{
+    size_t mark = test_mark();
+    test_files_fail((test_fault){.calls = TEST_READ, .path_part = path_part});
+    open_tier(dir, 0);
+    uint64_t bytes = test_files_bytes();
+    test_release_to(mark);
+    return bytes;
+}
+
+static void opens_and_matches_stay_cheap_among_ten_times_the_branches(void **state)
 {
     (void)state;
     const char *dir = test_folder();
@@ -268,15 +284,20 @@ static void a_match_reads_little_more_among_ten_times_the_branches(void **state)
     const kvs_path *sought = path_of(layout, test_branch(shared, 100, 7, 50));
     const kvs_path *stranger = path_of(layout, test_branch(shared, 50, 99999, 50));
     put(tier, sought, 0, 100);
-    uint64_t reads[2] = {0}, most = test_setting("KVSTOW_TEST_BRANCHES", 2000);
+    uint64_t reads[2] = {0}, open_bytes[2] = {0};
+    uint64_t most = test_setting("KVSTOW_TEST_BRANCHES", MOST_BRANCHES);
     for (uint64_t seed = 1; seed <= most; seed++) {
         size_t mark = test_mark();
         put(tier, path_of(layout, test_branch(shared, 100, seed, 20)), seed % 2 ? 100 : 0, 120);
         test_release_to(mark);
-        if (seed == most / 10 || seed == most)
-            reads[seed == most] = index_reads_of_a_cold_match(dir, sought, 120) +
-                                  index_reads_of_a_cold_match(dir, stranger, 50);
+        if (seed != most / 10 && seed != most)
+            continue;
+        reads[seed == most] = index_reads_of_a_cold_match(dir, sought, 120) +
+                              index_reads_of_a_cold_match(dir, stranger, 50);
+        open_bytes[seed == most] = bytes_that_an_open_reads(dir, NULL);
+        assert_int_equal(bytes_that_an_open_reads(dir, "objects/"), 0);
     }
+    assert_in_range(open_bytes[1], 1, 10 * open_bytes[0]);
     assert_in_range(reads[1], 1, 2 * reads[0]);
 }
 
@@ -289,7 +310,7 @@ int main(void)
         DISK_TEST(a_purge_stops_only_the_batches_that_it_cuts),
         DISK_TEST(reservations_count_against_the_quota_of_other_stores),
         DISK_TEST(a_match_is_the_longest_prefix_of_anything_stored),
-        DISK_TEST(a_match_reads_little_more_among_ten_times_the_branches),
+        DISK_TEST(opens_and_matches_stay_cheap_among_ten_times_the_branches),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
