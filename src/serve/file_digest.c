@@ -119,11 +119,27 @@ static bool digest_open_file(int file, const char *dir, kvs_file_digest *digest)
     return true;
 }
 
+static void note_changed_links(const char *path, struct timespec *changed)
+{
+    char start[PATH_MAX];
+    snprintf(start, sizeof start, "%s", path);
+    for (char *end = start + strlen(start); end; end = strrchr(start, '/')) {
+        *end = '\0';
+        struct stat link;
+        if (lstat(start, &link) == 0 && S_ISLNK(link.st_mode) &&
+            (link.st_ctim.tv_sec != changed->tv_sec ? link.st_ctim.tv_sec > changed->tv_sec
+                                                    : link.st_ctim.tv_nsec > changed->tv_nsec))
+            *changed = link.st_ctim;
+    }
+}
+
 bool kvs_digest_file(const char *path, const char *dir, kvs_file_digest *digest)
 {
     int file = open(path, O_RDONLY | O_CLOEXEC);
     bool known = file >= 0 && digest_open_file(file, dir, digest);
-    if (!known)
+    if (known)
+        note_changed_links(path, &digest->changed);
+    else
         kvs_tell("cannot read %s: %s", path, strerror(errno));
     if (file >= 0)
         close(file);

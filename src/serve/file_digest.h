@@ -8,7 +8,7 @@
 typedef struct kvs_file_digest {
     unsigned char bytes[16];
     bool long_rope; /* It names LongRoPE's tensors, which the server picks by its context size. */
-    struct timespec changed;
+    struct timespec changed; /* The file, or a symbolic link on its path. */
 } kvs_file_digest;
 
 /* What is remembered in `dir` holds while the file keeps its inode, size and times. False, after

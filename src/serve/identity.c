@@ -42,6 +42,8 @@ static const char *const harmless[] = {
     "--*webui*", "--*tools*", "-*ag", "--*agent", "--mcp-*", "--metrics", "--props", "--endpoint-*", "--*log-*", "-v",
     "-lv", "--verbos*", "--*perf", "--offline", "LLAMA_LOG_*", "LLAMA_OFFLINE", "LLAMA_CACHE",
     "LLAMA_SERVER_*", "LLAMA_SWAP_*",
+    /* Kubernetes sets these for a service whose name begins with "llama". */
+    "LLAMA*_SERVICE_HOST", "LLAMA*_PORT", "LLAMA*_PORT_*",
     NULL};
 /* clang-format on */
 
@@ -49,6 +51,7 @@ typedef struct description {
     const kvs_identity_source *source;
     kvs_buffer *identity;
     kvs_identity_outcome outcome;
+    bool watching;
 } description;
 
 static bool is_before(struct timespec a, struct timespec b)
@@ -65,7 +68,8 @@ static bool is_file(const char *path)
 static kvs_file_digest add_file(description *out, const char *path)
 {
     kvs_file_digest digest = {0};
-    if (!kvs_digest_file(path, out->source->dir, &digest))
+    if ((out->watching && !kvs_watch_add(out->source->watch, path)) ||
+        !kvs_digest_file(path, out->source->dir, &digest))
         out->outcome = KVS_IDENTITY_UNREADABLE;
     /* A time in the future comes from a file server's clock, and says nothing. */
     struct timespec now;
@@ -184,13 +188,15 @@ static void add_configuration(description *out)
 
 kvs_identity_outcome kvs_identity_describe(const kvs_identity_source *source, kvs_buffer *identity)
 {
-    description out = {.source = source, .identity = identity};
+    description out = {.source = source, .identity = identity, .watching = true};
     kvs_buffer_print(identity, "llama-server %s\n", source->build);
     add_model(&out);
+    out.watching = false;
     add_program(&out, source->flags->command[0]);
     for (size_t i = 1; i < source->flags->program_words; i++)
         add_value(&out, source->flags->command[i]);
     add_configuration(&out);
+    out.watching = source->watch->reloads;
     add_settings(&out);
     return identity->failed ? KVS_IDENTITY_UNREADABLE : out.outcome;
 }

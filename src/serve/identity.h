@@ -3,6 +3,7 @@
 #define KVS_SERVE_IDENTITY_H
 
 #include "serve/flags.h"
+#include "serve/watch.h"
 
 #include <time.h>
 
@@ -13,6 +14,7 @@ typedef struct kvs_identity_source {
     const char *build;
     uint64_t context_tokens;
     struct timespec started; /* When the server was started, on the real-time clock. */
+    kvs_watch *watch;        /* Gets the files that the server may read again. */
 } kvs_identity_source;
 
 typedef enum kvs_identity_outcome {

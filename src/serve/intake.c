@@ -15,7 +15,6 @@ enum {
 typedef struct intake {
     kvs_relay relay;
     char *path;
-    bool admitted;
     uint64_t received_bytes;
 } intake;
 
@@ -87,15 +86,18 @@ static enum MHD_Result take_headers(intake *request, const char *path, const cha
     size_t prefix = strlen(flags->prefix);
     bool prefixed = strncmp(path, flags->prefix, prefix) == 0;
     request->path = strdup(prefixed ? path + prefix : path);
+    char *sent = relay->target;
+    relay->target = sent ? kvs_spell_target(path, sent + strcspn(sent, "?")) : NULL;
+    free(sent);
     if (!request->path || !relay->target)
         return MHD_NO;
     relay->path = request->path;
     relay->method = method;
     relay->key = client_key(request);
-    request->admitted = kvs_flags_admit(flags, relay->key);
+    relay->admitted = kvs_flags_admit(flags, relay->key);
     /* Without a key, the server gets the headers alone, and refuses them in its own words. */
     relay->route =
-        request->admitted && prefixed ? kvs_route_of(method, relay->path) : KVS_ROUTE_HARMLESS;
+        relay->admitted && prefixed ? kvs_route_of(method, relay->path) : KVS_ROUTE_HARMLESS;
     if (is_rebound(request))
         return kvs_answer_error(relay->connection, 403, "permission_error",
                                 "Cross-origin request not allowed (see --cors-origins)");
@@ -109,7 +111,7 @@ static enum MHD_Result take_headers(intake *request, const char *path, const cha
 static void take_body(intake *request, const char *bytes, size_t length)
 {
     request->received_bytes += length;
-    if (request->admitted && request->received_bytes <= LARGEST_BODY_BYTES)
+    if (request->relay.admitted && request->received_bytes <= LARGEST_BODY_BYTES)
         kvs_buffer_add(&request->relay.body, bytes, length);
     else
         kvs_buffer_free(&request->relay.body);
@@ -121,10 +123,10 @@ static enum MHD_Result answer_figures(const intake *request, bool prometheus)
     kvs_resources *resources = &service->resources;
     bool ready;
     kvs_session *session = kvs_service_current(service, &ready);
-    kvs_gauges gauges = {.caching = ready && session->caching,
+    kvs_gauges gauges = {.caching = ready && session->caching && !session->stale,
                          .scratch_ram_bytes = resources->scratch.ram_used_bytes,
                          .scratch_budget_bytes = resources->scratch.budget_bytes};
-    if (gauges.caching)
+    if (ready && session->caching)
         gauges.unparked_slots =
             kvs_slots_count_unparked(&session->slots) + session->parks_in_flight;
     kvs_session_release(session);
@@ -140,7 +142,7 @@ static enum MHD_Result answer_figures(const intake *request, bool prometheus)
 static enum MHD_Result answer_own_route(const intake *request)
 {
     const kvs_relay *relay = &request->relay;
-    if (!request->admitted || relay->service->locked_out)
+    if (!relay->admitted || relay->service->locked_out)
         return kvs_answer_error(relay->connection, 401, "authentication_error", "Invalid API Key");
     bool reads = strcmp(relay->method, "GET") == 0 || strcmp(relay->method, "HEAD") == 0;
     bool prometheus = strcmp(relay->path, "/kvstow/metrics") == 0;
@@ -156,7 +158,7 @@ static const char *missing_flag(const intake *request)
     const kvs_flags *flags = &relay->service->resources.flags;
     if (relay->route == KVS_ROUTE_SLOT_ACTION && !kvs_flags_value(flags, "--slot-save-path", NULL))
         return "This server does not support slots action. Start it with `--slot-save-path`";
-    if (request->admitted && strcmp(relay->path, "/slots") == 0 &&
+    if (relay->admitted && strcmp(relay->path, "/slots") == 0 &&
         strcmp(relay->method, "OPTIONS") != 0 && !kvs_flags_switch(flags, "--slots", true))
         return "This server does not support slots endpoint. Start it with `--slots`";
     return NULL;

@@ -144,7 +144,7 @@ kvstow_hit *kvs_find(kvs_session *session, const kvs_slot *slot, const kvs_token
     kvs_write_salt(session, slot, &salt);
     kvstow_prompt wanted = kvs_salted_prompt(prompt, &salt);
     kvstow_hit *hit = NULL;
-    if (!salt.failed && prompt->count > 1 && !session->stale)
+    if (!salt.failed && prompt->count > 1 && !kvs_session_is_stale(session))
         kvstow_find(session->resources->store, session->codec.layout, &wanted, prompt->count - 1,
                     &hit, match);
     kvs_buffer_free(&salt);

@@ -90,7 +90,8 @@ static void take_snapshot(kvs_session *session, kvs_slot *slot, snapshot *state)
     *state = (snapshot){0};
     kvs_buffer fault = {0};
     kvs_slots_begin_delicate(&session->slots);
-    bool sound = !slot->spoiled && slot->trust <= KVS_TRUST_DOUBTFUL && !session->stale;
+    bool sound =
+        !slot->spoiled && slot->trust <= KVS_TRUST_DOUBTFUL && !kvs_session_is_stale(session);
     bool saved = sound && kvs_save_to_scratch(session, slot->id, expected_bytes(session, slot),
                                               &state->scratch, &fault);
     kvs_slots_end_delicate(&session->slots);
@@ -104,7 +105,7 @@ static void take_snapshot(kvs_session *session, kvs_slot *slot, snapshot *state)
 
 static void park_snapshot(kvs_session *session, const kvs_slot *slot, snapshot *state)
 {
-    if (!state->valid || state->salt.failed)
+    if (!state->valid || state->salt.failed || kvs_session_is_stale(session))
         return;
     kvstow_prompt prompt = kvs_salted_prompt(&state->tokens, &state->salt);
     if (kvs_codec_park(&session->codec, session->resources->store, state->scratch.bytes,

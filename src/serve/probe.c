@@ -92,7 +92,9 @@ static bool open_codec(probe *trial)
                                   .model_path = session->model_path,
                                   .build = kvs_member_text(trial->properties, "build_info"),
                                   .context_tokens = session->context_tokens,
-                                  .started = session->started};
+                                  .started = session->started,
+                                  .watch = &session->watch};
+    session->watch.reloads = kvs_flags_number(source.flags, "--sleep-idle-seconds", -1) >= 0;
     kvs_identity_outcome outcome = kvs_identity_describe(&source, &trial->identity);
     trial->stale = outcome == KVS_IDENTITY_STALE;
     if (outcome != KVS_IDENTITY_KNOWN)

@@ -81,14 +81,22 @@ static void add_line(kvs_relay *relay, const char *name, const char *separator, 
     kvs_buffer_free(&line);
 }
 
-/* A reply that kvstow counts tokens in must not be compressed. */
+/* A reply that kvstow counts tokens in must not be compressed, and a key that kvstow has refused
+ * must not pass with a server that reads it in another way. */
+static bool is_withheld(const kvs_relay *relay, const char *name)
+{
+    if (strcasecmp(name, "Authorization") == 0 || strcasecmp(name, "X-Api-Key") == 0)
+        return !relay->admitted;
+    return is_per_connection(name) ||
+           (relay->turn.session && strcasecmp(name, "Accept-Encoding") == 0);
+}
+
 static enum MHD_Result pass_header(void *context, enum MHD_ValueKind kind, const char *name,
                                    const char *value)
 {
     (void)kind;
     kvs_relay *relay = context;
-    if (value && !is_per_connection(name) && !strpbrk(name, "\r\n") && !strpbrk(value, "\r\n") &&
-        !(relay->turn.session && strcasecmp(name, "Accept-Encoding") == 0))
+    if (value && !is_withheld(relay, name) && !strpbrk(name, "\r\n") && !strpbrk(value, "\r\n"))
         add_line(relay, name, *value ? ": " : ";", value);
     return MHD_YES;
 }
@@ -187,6 +195,8 @@ static enum MHD_Result begin_reply(kvs_relay *relay)
 
 static bool begin_turn(kvs_relay *relay)
 {
+    if (relay->admitted && relay->session->caching && !kvs_session_notice_sleep(relay->session))
+        return false;
     if (relay->route == KVS_ROUTE_HARMLESS)
         return true;
     if (!relay->session->caching) {
@@ -279,7 +289,8 @@ enum MHD_Result kvs_relay_run(kvs_relay *relay)
             return begin_reply(relay);
         }
         end_attempt(relay);
-        died = relay->route != KVS_ROUTE_HARMLESS && server_has_died(relay);
+        died = (relay->route != KVS_ROUTE_HARMLESS || relay->session->restart) &&
+               server_has_died(relay);
         kvs_session_release(relay->session);
         relay->session = NULL;
     }

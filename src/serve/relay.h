@@ -11,9 +11,10 @@ typedef struct kvs_relay {
     kvs_service *service;
     struct MHD_Connection *connection;
     const char *method;
-    char *target;     /* As the client sent it. */
+    char *target;     /* What the server is sent. */
     const char *path; /* Decoded, and without the API's prefix. */
     const char *key;
+    bool admitted;
     kvs_route route;
     kvs_buffer body;
 

@@ -3,6 +3,7 @@
 
 #include "serve/flags.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <string.h>
 
@@ -31,10 +32,24 @@ static const char *const harmless_posts[] = {
 
 kvs_route kvs_route_of(const char *method, const char *path)
 {
-    if (strcmp(method, "POST") != 0 || kvs_flags_match(path, harmless_posts))
+    if (strcmp(method, "POST") != 0)
         return KVS_ROUTE_HARMLESS;
     for (size_t i = 0; i < KVS_LENGTH_OF(posts); i++)
         if (fnmatch(posts[i].pattern, path, 0) == 0)
             return posts[i].route;
-    return KVS_ROUTE_UNKNOWN;
+    return kvs_flags_match(path, harmless_posts) ? KVS_ROUTE_HARMLESS : KVS_ROUTE_UNKNOWN;
+}
+
+char *kvs_spell_target(const char *path, const char *query)
+{
+    kvs_buffer target = {0};
+    for (const char *next = *path ? path : "/"; *next; next++) {
+        unsigned char byte = (unsigned char)*next;
+        bool plain = (byte < 0x80 && isalnum(byte)) || strchr("/-._~!$&'()*+,;=:@", byte);
+        kvs_buffer_print(&target, plain ? "%c" : "%%%02X", byte);
+    }
+    kvs_buffer_print(&target, "%s", query);
+    if (target.failed)
+        kvs_buffer_free(&target);
+    return target.bytes;
 }

@@ -17,4 +17,9 @@ typedef enum kvs_route {
 /* `path` is decoded, and has neither the API's prefix nor a query. */
 kvs_route kvs_route_of(const char *method, const char *path);
 
+/* The target to send the server for a decoded path, and a query that is empty or begins with '?'.
+ * Servers differ on odd spellings, such as '#' and "%u0073", and all read this one as `path`, so no
+ * request reaches another route than kvstow took it for. To be freed; NULL if memory ran out. */
+char *kvs_spell_target(const char *path, const char *query);
+
 #endif

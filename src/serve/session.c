@@ -1,6 +1,8 @@
 /* One run of the server: what it can do, and the state of its slots. */
 #include "serve/session.h"
 
+#include "serve/log.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -44,6 +46,7 @@ void kvs_session_release(kvs_session *session)
     kvs_tokenizer_close(&session->tokenizer);
     kvs_slots_free(&session->slots);
     kvs_buffer_free(&session->adapters);
+    kvs_watch_free(&session->watch);
     free(session->model_path);
     free(session);
 }
@@ -63,6 +66,29 @@ bool kvs_session_read_adapters(kvs_session *session)
     json_decref(adapters);
     session->adapters_unknown = !known || session->adapters.failed;
     return !session->adapters_unknown;
+}
+
+bool kvs_session_is_stale(kvs_session *session)
+{
+    const char *changed = session->stale ? NULL : kvs_watch_find_change(&session->watch);
+    if (changed && !atomic_exchange(&session->stale, true))
+        kvs_tell("not caching until the server is started again: %s has changed", changed);
+    return session->stale;
+}
+
+/* A sleeping server has dropped its slots, and will load whatever its paths now hold. */
+bool kvs_session_notice_sleep(kvs_session *session)
+{
+    if (!session->watch.reloads)
+        return true;
+    json_t *properties = kvs_server_get(&session->server, "/props");
+    if (json_is_true(json_object_get(properties, "is_sleeping"))) {
+        kvs_slots_doubt_idle(&session->slots, false);
+        if (kvs_session_is_stale(session))
+            session->restart = true;
+    }
+    json_decref(properties);
+    return !session->restart;
 }
 
 void kvs_session_note_speed(kvs_session *session, const kvs_usage *usage)

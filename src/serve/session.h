@@ -7,6 +7,7 @@
 #include "serve/metrics.h"
 #include "serve/scratch.h"
 #include "serve/slots.h"
+#include "serve/watch.h"
 
 /* What outlives the runs. */
 typedef struct kvs_resources {
@@ -25,7 +26,7 @@ typedef struct kvs_session {
     kvs_server server;
     struct timespec started;
     atomic_bool retired;
-    bool caching; /* Without it, nothing below is used. */
+    atomic_bool caching; /* Without it, nothing below is used. */
 
     kvs_codec codec;
     kvs_markers markers;
@@ -38,7 +39,9 @@ typedef struct kvs_session {
     kvs_buffer adapters;   /* Their scales. They change only while one claim has every slot. */
     bool adapters_unknown; /* Then nothing is parked or resumed. */
     char *model_path;
-    atomic_bool stale; /* The server must be restarted: its model has changed on disk. */
+    kvs_watch watch;
+    atomic_bool stale;   /* A file has changed, so nothing is parked or resumed. */
+    atomic_bool restart; /* It is stale and asleep, so a new run costs no more than waking it. */
     _Atomic uint64_t running_bytes;
     _Atomic uint64_t read_ns_per_token;
     pthread_mutex_t parking; /* Held while state is on its way from a released slot to the store. */
@@ -54,6 +57,12 @@ void kvs_session_release(kvs_session *session);
 
 /* Asks for the adapters' scales. False if state under them cannot be cached. */
 bool kvs_session_read_adapters(kvs_session *session);
+
+/* Whether the server's state may no longer be that of its identity. Once true, it stays so. */
+bool kvs_session_is_stale(kvs_session *session);
+
+/* Call it before any request, since most wake the server. False if it is to be started anew. */
+bool kvs_session_notice_sleep(kvs_session *session);
 
 /* Keeps an estimate of how fast the server reads. */
 void kvs_session_note_speed(kvs_session *session, const kvs_usage *usage);

@@ -5,11 +5,11 @@
  *     CACHE     = u32 streams, and for each: u32 cells, followed unless that is 0 by
  *                 cells x { i32 position, u32 1, EXTRA, i32 sequence },
  *                 u32 transposed, u32 layers, [u32 k_rotation, u32 v_rotation],
- *                 layers x ROWS for K, then layers x ROWS or COLUMNS for V unless the model has
- * none ROWS      = i32 type, u64 row_bytes, cells x row COLUMNS   = i32 type, u32 element_bytes,
- * u32 width, width x cells x element RECURRENT = u32 1, i32 position, u32 0, u32 0, u32 layers,
- * some { i32 type, u64 bytes, data } APPENDIX  = the server's own checkpoints or its draft state,
- * which are not kept
+ *                 layers x ROWS for K, then layers x ROWS or COLUMNS for V, if any
+ *     ROWS      = i32 type, u64 row_bytes, cells x row
+ *     COLUMNS   = i32 type, u32 element_bytes, u32 width, width x cells x element
+ *     RECURRENT = u32 1, i32 position, u32 0, u32 0, u32 layers, some { i32 type, u64 bytes, data }
+ *     APPENDIX  = the server's own checkpoints or its draft state, which are not kept
  *
  * The first cache has a row for every token. The second is a sliding window. Nothing in the file
  * says which optional parts it has, so a dialect is the one choice of them that fits to the byte.

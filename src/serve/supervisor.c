@@ -115,8 +115,8 @@ static run_end watch(supervisor *self)
     while (!*self->resources->stop) {
         if (!kvs_child_is_alive(&self->child))
             return RUN_DIED;
-        if (self->session->stale) {
-            kvs_tell("the model changed while the server slept; starting it again");
+        if (self->session->restart) {
+            kvs_tell("the server would wake with other files; starting it again");
             return RUN_AGAIN;
         }
         kvs_sleep_ms(WATCH_MS);

@@ -5,29 +5,12 @@
 #include "serve/prepare.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 enum {
     STEERING_ATTEMPTS = 4
 };
 
 /* ---- Beginning ----------------------------------------------------------------------------- */
-
-/* A sleeping server has dropped its slots, and will load whatever its model's path now holds. */
-static void notice_sleep(kvs_session *session)
-{
-    if (kvs_flags_number(&session->resources->flags, "--sleep-idle-seconds", -1) < 0)
-        return;
-    json_t *properties = kvs_server_get(&session->server, "/props");
-    struct stat model;
-    if (json_is_true(json_object_get(properties, "is_sleeping"))) {
-        kvs_slots_doubt_idle(&session->slots, false);
-        if (stat(session->model_path, &model) == 0 && model.st_ctime > session->started.tv_sec &&
-            model.st_ctime <= time(NULL))
-            session->stale = true;
-    }
-    json_decref(properties);
-}
 
 static void run_errands(kvs_turn *turn)
 {
@@ -77,9 +60,6 @@ bool kvs_turn_begin(kvs_turn *turn, kvs_session *session, const kvs_patience *pa
 {
     *turn = (kvs_turn){
         .session = session, .patience = patience, .route = source->route, .began_ms = kvs_now_ms()};
-    notice_sleep(session);
-    if (session->stale)
-        return false;
     kvs_ask *ask = &turn->ask;
     kvs_ask_read(ask, session, patience, source);
     if (ask->kind == KVS_ASK_MALFORMED)

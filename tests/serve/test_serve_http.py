@@ -69,6 +69,11 @@ def test_slot_actions_stay_off_unless_the_user_turned_them_on(front, stock):
     assert refusals[0] == refusals[1]
 
 
+def test_a_path_stays_text_in_the_log(front):
+    front.request("POST", "/x%0Akvstow:%20forged%1B[2J%25n", {})
+    assert front.lines()[-1].startswith("kvstow: /x?kvstow: forged?[2J%n: ")
+
+
 def test_bodies_in_any_form_get_the_same_reply_from_the_cache(front, judge):
     messages = [message("system", "forms", 300), {"role": "user", "content": "é 世界 🙂 \0 \u2028"}]
     body = {"messages": messages, **GREEDY}

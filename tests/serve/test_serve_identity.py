@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from chats import GREEDY, Client, message, opening, text, tokens_read_by
+from chats import GREEDY, Client, message, opening, reply_text, text, tokens_read_by
+from servers import wait_for
 
 CHAT = opening("a")
 
@@ -52,6 +53,51 @@ def test_files_count_by_content_and_not_by_path(serve, model, tmp_path):
             file.write(bytes(4))
         os.utime(changed, ns=(times.st_atime_ns, times.st_mtime_ns))
         assert not run_hits(serve, weights, "--lora", adapter)
+
+
+def test_a_server_that_wakes_with_another_model_gets_none_of_the_old_state(
+    serve, judge, model, tmp_path
+):
+    link, other = tmp_path / "current.gguf", model("plain-other")
+    link.symlink_to(model("plain"))
+    front = serve(link, "-np", 1, "--sleep-idle-seconds", 2)
+    assert not hits(front)
+    wait_for(lambda: front.get("/props")["is_sleeping"], "sleep")
+    link.unlink()
+    link.symlink_to(other)
+    front.post("/tokenize", {"content": "x"})
+    said = reply_text(front.post("/v1/chat/completions", {"messages": CHAT, **GREEDY}))
+    assert judge("plain-other").agrees(judge("plain").tokens(CHAT), said)
+    assert front.stats()["caching"] == 1
+
+
+def test_nothing_is_parked_from_a_model_that_was_written_over(serve, judge, model, tmp_path):
+    weights = shutil.copy(model("plain"), tmp_path / "model.gguf")
+    front = serve(weights)
+    with open(weights, "r+b") as file:
+        file.write(model("plain-other").read_bytes())
+    assert [hits(front), hits(front)] == [False, True]
+    assert front.stats()["caching"] == 0
+    assert front.stop() == 0
+    assert sum("model.gguf has changed" in line for line in front.lines()) == 1
+    Client(serve("plain"), judge("plain")).chat(CHAT)
+
+
+def test_no_spelling_of_a_path_reaches_the_slot_of_another_tenant(serve):
+    front = serve("plain", "-np", 1, "--api-key", "one,two")
+    body = {"prompt": text("private", 400), "filename": "x", **GREEDY}
+    for path, status in [
+        ("/completion#/embedding", 404),
+        ("/%u0063ompletion", 404),
+        ("/%u0073lots/0?action=save", 404),
+        ("/slots/0#/embedding?action=save", 501),
+        ("/%73lots%2F0?action=save", 501),
+        ("/%63ompletion?x=#/embedding", 200),
+    ]:
+        front.post("/completion", body, {"X-Api-Key": "one"})
+        response, reply = front.request("POST", path, body, {"X-Api-Key": "two"})
+        assert response.status == status, path
+    assert b'"cache_n":0' in reply
 
 
 @pytest.mark.parametrize("kind", ["plain", "hybrid"])

@@ -229,12 +229,14 @@ def test_a_draft_model_changes_no_reply(serve, judge, model):
     assert client.front.stats()["server_restarts"] == 0
 
 
-def test_state_comes_back_after_the_server_has_slept(serve, judge):
+def test_state_comes_back_after_the_server_has_slept_whatever_woke_it(serve, judge):
     front = serve("hybrid", "--sleep-idle-seconds", 2)
-    second = Client(front, judge("hybrid")).turn(opening("a"), "a2")
-    front.settle()
-    wait_for(lambda: front.get("/props")["is_sleeping"], "sleep")
-    before = front.stats()["reused_tokens"]
-    said = reply_text(front.post("/v1/chat/completions", {"messages": second, **GREEDY}))
-    assert judge("hybrid").agrees(judge("hybrid").tokens(second), said)
-    assert front.stats()["reused_tokens"] - before > 420
+    messages = Client(front, judge("hybrid")).turn(opening("a"), "a2")
+    for wake in (lambda: None, lambda: front.post("/tokenize", {"content": "x"})):
+        front.settle()
+        wait_for(lambda: front.get("/props")["is_sleeping"], "sleep")
+        wake()
+        before = front.stats()["reused_tokens"]
+        said = reply_text(front.post("/v1/chat/completions", {"messages": messages, **GREEDY}))
+        assert judge("hybrid").agrees(judge("hybrid").tokens(messages), said)
+        assert front.stats()["reused_tokens"] - before > 420
