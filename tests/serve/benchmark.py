@@ -1,19 +1,22 @@
 """Times kvstow serve against a stock llama-server, in alternating order within one run.
 
-usage: benchmark.py CASE... [--model NAME-OR-FILE] [OPTIONS] [-- SERVER FLAGS]
+usage: benchmark.py [ROW...] [OPTIONS] [-- SERVER FLAGS]
 
-restart   the first token of a conversation's next turn after both servers were restarted
-resident  the first token and the speed of generation as a conversation goes on
-saving    how soon a finished turn is durable, and a request that arrives during that save
-crowd     memory, descriptors and threads under eight clients; give a small --ram, so that it fills
+plain     8,000 tokens in the shape of SmolLM2-135M: the first token after a restart, and the
+          first token and the speed of generation as the conversation goes on
+hybrid    a hybrid conversation of 8,000 tokens as it goes on
+durable   how soon a turn of 1 GB is durable, plain and hybrid
+large     a hybrid conversation of 2 GB as it goes on, and a request that arrives during its save
+crowd     memory, descriptors and threads under eight clients
 
-A NAME is one of tiny_models.py, or smol: random weights in the shape of SmolLM2-135M. The servers
-are found as in the tests, by KVSTOW_LLAMA_SERVER and KVSTOW_PROGRAM.
+All rows run unless some are named. The models have random weights and come from tiny_models.py.
+The servers are found as in the tests, by KVSTOW_LLAMA_SERVER and KVSTOW_PROGRAM.
 """
 
 import argparse
 import json
 import os
+import re
 import statistics
 import sys
 import tempfile
@@ -24,6 +27,10 @@ import tiny_models
 from chats import message, text
 from crowd import Crowd, footprint
 from servers import Front, Stock, wait_for
+
+QUESTION_LETTERS = 80
+# Twice the bytes a token, so that gigabytes of state need few tokens and little computing.
+F32 = ("-ctk", "f32", "-ctv", "f32", "-np", 1)
 
 
 def ask(server, messages, max_tokens):
@@ -46,165 +53,210 @@ def ask(server, messages, max_tokens):
 
 
 class Bench:
-    def __init__(self, options, folder):
-        self.options, self.folder = options, folder
-        self.model = Path(options.model)
+    """One model and one conversation, on kvstow and on a stock server."""
+
+    def __init__(self, options, folder, scratch, model, tokens, flags):
+        self.options, self.folder, self.scratch = options, folder, scratch
+        self.model = Path(options.model or model)
         if not self.model.exists():
             self.model = folder / "model.gguf"
-            tiny_models.MODELS[options.model]().write(self.model)
+            tiny_models.MODELS[options.model or model]().write(self.model)
+        self.tokens = options.tokens or tokens
+        self.flags = (*flags, *options.flags)
         self.servers = {}
         self.messages = []
 
-    def start(self, *names):
-        room = self.options.tokens + 3 * self.options.turns * (self.options.turn_letters + 40)
-        flags = ("-c", room + 256, *self.options.flags)
-        own = ("--ram", self.options.ram, "--scratch", self.options.scratch)
-        for name in names:
-            if name == "stock":
-                self.servers[name] = Stock(self.folder, self.model, *flags)
-            else:
-                self.servers[name] = Front(self.folder, self.model, *flags, options=own).ready()
+    def start(self, name, ram=None):
+        room = self.tokens + 128 + (self.options.turns + 3) * (QUESTION_LETTERS + 30)
+        flags = ("-c", room, "-t", self.options.threads, *self.flags)
+        if name in self.servers:
+            self.servers.pop(name).stop()
+        if name == "stock":
+            self.servers[name] = Stock(self.folder, self.model, *flags)
+        else:
+            own = ("--ram", ram or self.options.ram, "--scratch", self.scratch)
+            self.servers[name] = Front(self.folder, self.model, *flags, options=own).ready()
+        return self.servers[name]
 
     def stop(self):
         while self.servers:
             self.servers.popitem()[1].stop()
 
-    def count(self, messages):
+    def count(self):
         server = self.servers["kvstow"]
-        prompt = server.post("/apply-template", {"messages": messages})["prompt"]
+        prompt = server.post("/apply-template", {"messages": self.messages})["prompt"]
         return len(server.post("/tokenize", {"content": prompt})["tokens"])
 
-    def begin(self):
-        system = message("system", "system", min(1000, self.options.tokens - 200))
-        self.messages = [system, message("user", "first", 200)]
-        while self.count(self.messages) < self.options.tokens:
-            self.extend(text(len(self.messages), 200), 300)
-        last = self.messages[-1]
-        while last["content"] and self.count(self.messages) > self.options.tokens:
-            last["content"] = last["content"][:-10]
-        print(f"conversation: {self.count(self.messages)} tokens")
-        ask(self.servers["kvstow"], self.messages, 1)
+    def extend(self, said="Yes.", length=QUESTION_LETTERS):
+        question = message("user", len(self.messages), length)
+        self.messages += [{"role": "assistant", "content": said}, question]
+
+    def describe(self):
+        each = re.search(r"at (\d+) bytes a token", self.servers["kvstow"].log())
+        return f"{self.count()} tokens, {self.count() * int(each[1]) / 1e9:.3f} GB"
+
+    def settle(self):
         start = time.perf_counter()
         self.servers["kvstow"].settle()
-        seconds, stats = time.perf_counter() - start, self.servers["kvstow"].stats()
-        print(f"first turn: {stats['parked_bytes'] / 1e9:.3f} GB, durable after {seconds:.2f} s")
-
-    def extend(self, said, length=None):
-        question = message("user", len(self.messages), length or self.options.turn_letters)
-        self.messages += [{"role": "assistant", "content": said[:200]}, question]
+        return time.perf_counter() - start
 
     def ask_both(self, turn, max_tokens):
-        names = ("stock", "kvstow") if turn % 2 else ("kvstow", "stock")
         results = {}
-        for name in names:
+        for name in ("stock", "kvstow") if turn % 2 else ("kvstow", "stock"):
             results[name] = ask(self.servers[name], self.messages, max_tokens)
-            self.servers["kvstow"].settle()
+            self.settle()
         return results
 
 
-def report(rounds):
-    medians = {}
-    for name in ("stock", "kvstow"):
-        first, speed, read = ([one[name][i] for one in rounds] for i in range(3))
-        medians[name] = statistics.median(first), statistics.median(speed)
-        print(
-            f"{name:7} first token {1000 * medians[name][0]:.1f} ms "
-            f"({1000 * min(first):.1f} to {1000 * max(first):.1f}), "
-            f"{medians[name][1]:.1f} tokens/s, read {min(read)} to {max(read)} tokens"
-        )
-    (stock_first, stock_speed), (first, speed) = medians.values()
-    print(f"first token: {1000 * (first - stock_first):+.1f} ms, {stock_first / first:.2f}x sooner")
-    if stock_speed:
-        print(f"generation: {speed / stock_speed:.3f} of stock")
+def first_turn(bench):
+    """Short conversations are one message, so that none of their state is saved early."""
+    front = bench.start("kvstow")
+    bench.messages = [message("user", "first", min(bench.tokens, 2000))]
+    if bench.tokens > 2000:
+        bench.messages = [message("system", "system", 1000), message("user", "first", 200)]
+    while bench.count() < bench.tokens:
+        bench.extend(text(len(bench.messages), 200), 300)
+    last = bench.messages[-1]
+    while last["content"] and bench.count() > bench.tokens:
+        last["content"] = last["content"][:-10]
+    ask(front, bench.messages, 1)
+    early = front.stats()["parked_bytes"]
+    seconds = bench.settle()
+    print(
+        f"  {bench.describe()} ({early / 1e9:.3f} parked before the reply): "
+        f"durable {seconds:.2f} s after it"
+    )
+
+
+def summarise(name, results):
+    first, speed, read = zip(*results, strict=True)
+    print(
+        f"  {name:7} first token {1000 * statistics.median(first):.1f} ms "
+        f"({1000 * min(first):.1f} to {1000 * max(first):.1f} in {len(first)}), "
+        f"{statistics.median(speed):.1f} tokens/s, read {min(read)} to {max(read)} tokens"
+    )
+    return statistics.median(first)
+
+
+def leave_page_cache(folder):
+    for path in folder.rglob("*"):
+        if path.is_file():
+            with open(path, "rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def restart(bench):
-    rounds = []
-    for turn in range(bench.options.restarts):
+    """The stock server reads the whole conversation, which takes long and varies little."""
+    results = []
+    for _ in range(3):
         bench.stop()
-        bench.start("kvstow", "stock")
-        bench.extend("Yes.")
-        rounds.append(bench.ask_both(turn, 1))
-    report(rounds)
+        leave_page_cache(bench.folder / "store")
+        bench.extend()
+        results.append(ask(bench.start("kvstow"), bench.messages, 1))
+        bench.settle()
+    stock = summarise("stock", [ask(bench.start("stock"), bench.messages, 1)])
+    print(f"  after a restart: {stock / summarise('kvstow', results):.1f} times sooner")
 
 
-def resident(bench):
+def resident(bench, reply_tokens=64, most_turns=100):
     if "stock" not in bench.servers:
-        bench.start("stock")
-        ask(bench.servers["stock"], bench.messages, 1)
+        ask(bench.start("stock"), bench.messages, 1)
     rounds = []
-    for turn in range(bench.options.turns):
-        bench.extend("Yes.")
-        rounds.append(bench.ask_both(turn, bench.options.reply_tokens))
-    report(rounds)
+    for turn in range(min(bench.options.turns, most_turns)):
+        bench.extend()
+        rounds.append(bench.ask_both(turn, reply_tokens))
+    stock, first = (summarise(name, [r[name] for r in rounds]) for name in ("stock", "kvstow"))
+    speed = statistics.median(r["kvstow"][1] / r["stock"][1] for r in rounds)
+    print(
+        f"  resident to {bench.describe()}: "
+        f"first token {1000 * (first - stock):+.1f} ms ({first / stock - 1:+.1%}), "
+        f"generation {speed:.3f} of stock, "
+        f"at most {max(r['kvstow'][2] - r['stock'][2] for r in rounds):+} tokens read"
+    )
+
+
+def resident_briefly(bench):
+    resident(bench, reply_tokens=6, most_turns=3)
 
 
 def saving(bench):
-    front = bench.servers["kvstow"]
-
     def next_turn():
-        bench.extend("Yes.")
-        return ask(front, bench.messages, 1)[0]
-
-    def settle():
-        start = time.perf_counter()
-        front.settle()
-        return time.perf_counter() - start
+        bench.extend()
+        return ask(bench.servers["kvstow"], bench.messages, 1)
 
     def is_saving():
-        folders = (Path(bench.options.scratch), bench.folder / "store" / "serve")
+        assert bench.servers["kvstow"].stats()["unparked_slots"], "the save was too quick to meet"
+        folders = (bench.scratch, bench.folder / "store" / "serve")
         return any(any(folder.glob("kvstow-scratch-*/*")) for folder in folders)
 
-    calm, during, durable = [], [], []
-    for _ in range(bench.options.turns):
-        calm.append(next_turn())
-        wait_for(is_saving, "a save")
-        during.append(next_turn())
-        durable.append(settle())
-    print(f"durable {statistics.median(durable):.2f} s after a later turn")
-    for name, times in (("with no save under way", calm), ("as a save begins", during)):
-        print(f"first token {name}: {1000 * statistics.median(times):.1f} ms")
+    bench.servers.pop("stock").stop()
+    calm = summarise("calm", [next_turn()])
+    wait_for(is_saving, "a save")
+    delay = summarise("saving", [next_turn()]) - calm
+    seconds = bench.settle()
+    print(f"  a request as a save begins: first token {1000 * delay:+.0f} ms")
+    print(f"  {bench.describe()}: durable {seconds:.2f} s after that turn")
 
 
 def crowd(bench):
-    front = bench.servers["kvstow"]
+    front = bench.start("kvstow", ram="32M")
     for seed in range(bench.options.turns):
         clients = Crowd(front, seed)
         for _ in range(4):
             clients.round()
         resident_kib, descriptors, threads = footprint(front)
         print(
-            f"{front.stats()['requests']} requests: {resident_kib / 1024:.1f} MiB resident, "
+            f"  {front.stats()['requests']} requests: {resident_kib / 1024:.1f} MiB resident, "
             f"{descriptors} descriptors, {threads} threads"
         )
 
 
+# For each run of a row: the model, the conversation's tokens, the server's flags and the steps.
+ROWS = {
+    "plain": [("smol", 8000, (), (first_turn, restart, resident))],
+    "hybrid": [("wide-hybrid", 8000, (), (first_turn, resident))],
+    "durable": [(model, 480, F32, (first_turn,)) for model in ("vast", "vast-hybrid")],
+    "large": [("vast-hybrid", 800, F32, (first_turn, resident_briefly, saving))],
+    "crowd": [("hybrid", 2000, ("-np", 2, "-t", 1), (crowd,))],
+}
+
+
+def run(options, row, model, tokens, flags, steps):
+    print(f"{row}: {options.model or model}, at a load of {os.getloadavg()[0]:.1f}")
+    start = time.perf_counter()
+    with (
+        tempfile.TemporaryDirectory(dir=options.folder) as folder,
+        tempfile.TemporaryDirectory(dir=options.scratch) as scratch,
+    ):
+        bench = Bench(options, Path(folder), Path(scratch), model, tokens, flags)
+        try:
+            for step in steps:
+                step(bench)
+            assert bench.servers["kvstow"].stats()["faults"] == 0, bench.servers["kvstow"].lines()
+        finally:
+            bench.stop()
+    print(f"  ({time.perf_counter() - start:.0f} s)")
+
+
 def main():
-    cases = {case.__name__: case for case in (restart, resident, saving, crowd)}
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("cases", nargs="+", choices=cases)
-    parser.add_argument("--model", default="smol")
-    parser.add_argument("--tokens", type=int, default=8000, help="of the conversation")
+    parser.add_argument("rows", nargs="*")
+    parser.add_argument("--model", help="a GGUF file or a tiny model, in place of the row's")
+    parser.add_argument("--tokens", type=int, help="of the conversation, in place of the row's")
     parser.add_argument("--turns", type=int, default=5)
-    parser.add_argument("--restarts", type=int, default=1)
-    parser.add_argument("--folder", type=Path, help="keeps the store between runs")
-    parser.add_argument("--turn-letters", type=int, default=80, help="of each new question")
-    parser.add_argument("--reply-tokens", type=int, default=64)
-    parser.add_argument("--ram", default="8G")
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--ram", default="12G")
+    parser.add_argument("--folder", help="on the disk to be measured (default: the temporary one)")
     parser.add_argument("--scratch", default="/dev/shm")
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     options = parser.parse_args(sys.argv[1:split])
     options.flags = sys.argv[split + 1 :]
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(options, options.folder or Path(folder))
-        try:
-            bench.start("kvstow")
-            bench.begin()
-            for case in options.cases:
-                print(f"{case}, at a load of {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
-                cases[case](bench)
-        finally:
-            bench.stop()
+    if unknown := set(options.rows) - set(ROWS):
+        parser.error(f"there is no row {unknown.pop()}")
+    sys.stdout.reconfigure(line_buffering=True)
+    for row in options.rows or ROWS:
+        for plan in ROWS[row]:
+            run(options, row, *plan)
 
 
 if __name__ == "__main__":
