@@ -42,9 +42,11 @@ static int check_choices(const kvs_bench *bench, const kvs_plan *plan)
         return kvs_usage_error(command, "--divide must be a power of two from 1 to 128");
     if (plan->backend && strchr(plan->backend, ','))
         return kvs_usage_error(command, "--backend takes one name");
-    for (size_t i = 0; plan->cases && !bench->dir && kvs_case_at(i); i++)
-        if (kvs_case_at(i)->needs_dir && kvs_list_has(plan->cases, case_name(i)))
-            return kvs_usage_error(command, "the case %s needs --dir", case_name(i));
+    for (size_t i = 0; plan->cases && kvs_case_at(i); i++) {
+        const char *missing = kvs_missing_option(bench, kvs_case_at(i));
+        if (missing && kvs_list_has(plan->cases, case_name(i)))
+            return kvs_usage_error(command, "the case %s needs %s", case_name(i), missing);
+    }
     int code = check_names("backend", plan->backend, kvstow_backend_name);
     if (code == KVS_EXIT_OK)
         code = check_names("geometry", plan->geometries, kvs_geometry_name);
@@ -78,6 +80,8 @@ static int run(int argc, char **argv)
         {"case", KVS_OPTION_TEXT, (void *)&plan.cases, "LIST", "only these cases"},
         {"dir", KVS_OPTION_TEXT, (void *)&bench.dir, "DIR",
          "add the disk cases, in a temporary folder inside DIR"},
+        {"shared", KVS_OPTION_TEXT, (void *)&bench.shared, "URL",
+         "add the shared case, under a temporary prefix inside URL"},
         {"repeat", KVS_OPTION_NUMBER, &bench.repeats, "N", "timings for each median (default: 3)"},
         {"divide", KVS_OPTION_NUMBER, &bench.divisor, "N",
          "shrink the geometries by a power of two, up to 128"},
@@ -113,6 +117,7 @@ const kvs_command kvs_command_bench = {
         "Cases:      ram, capped, no-kernel, copy, first-park, next-turn, find, two-way,\n"
         "            products, find-many, memory\n"
         "With --dir: disk, disk-behind, disk-turns, disk-shared, disk-many\n"
+        "With --shared: shared\n"
         "Baselines:  link, direct, serial, per-page, batch",
     .example = "kvstow bench --geometry hybrid,paged --case ram,serial --json",
     .run = run,

@@ -3,6 +3,7 @@
 #include "cli/bench/device.h"
 #include "cli/bench/measure.h"
 #include "cli/commands.h"
+#include "cli/doctor_shared.h"
 #include "cli/output.h"
 
 #include <inttypes.h>
@@ -124,14 +125,18 @@ static void print_findings(const json_t *findings)
     const json_t *backends = json_object_get(findings, "backends");
     for (size_t i = 0; i < json_array_size(backends); i++)
         print_backend(json_array_get(backends, i));
+    if (json_is_object(json_object_get(findings, "shared")))
+        kvs_print_shared(json_object_get(findings, "shared"));
 }
 
 static int run(int argc, char **argv)
 {
-    bool json = false;
+    bool json = false, usable = true;
+    const char *url = NULL;
     uint64_t pin_bytes = KVS_GIB;
     const kvs_option options[] = {
         {"pin", KVS_OPTION_BYTES, &pin_bytes, "SIZE", "the most to try to pin (default: 1GiB)"},
+        {"shared", KVS_OPTION_TEXT, (void *)&url, "URL", "try this shared store too"},
         kvs_json_option(&json),
         {0},
     };
@@ -143,21 +148,28 @@ static int run(int argc, char **argv)
     json_t *backends = json_array();
     for (size_t i = 0; kvstow_backend_name(i); i++)
         json_array_append_new(backends, examine_backend(kvstow_backend_name(i), pin_bytes));
-    json_t *findings = json_pack("{ss sI so}", "version", kvstow_version(), "available_bytes",
-                                 (json_int_t)available, "backends", backends);
-    if (json || !findings)
-        return kvs_print_json(findings);
-    print_findings(findings);
-    json_decref(findings);
-    return KVS_EXIT_OK;
+    json_t *shared = url ? kvs_examine_shared(url, &usable) : json_null();
+    json_t *findings = json_pack("{ss sI so so}", "version", kvstow_version(), "available_bytes",
+                                 (json_int_t)available, "backends", backends, "shared", shared);
+    code = KVS_EXIT_OK;
+    if (json || !findings) {
+        code = kvs_print_json(findings);
+    } else {
+        print_findings(findings);
+        json_decref(findings);
+    }
+    return usable ? code : KVS_EXIT_FAILURE;
 }
 
 const kvs_command kvs_command_doctor = {
     .name = "doctor",
     .summary = "show the GPU runtimes and devices, and why one is unavailable",
-    .description = "Shows each back end's runtime and devices, whether the pack kernel loads, and\n"
-                   "how much memory the runtime pins. It tries at most half of the available\n"
-                   "memory.",
+    .description =
+        "Shows each back end's runtime and devices, whether the pack kernel loads, and\n"
+        "how much memory the runtime pins. It tries at most half of the available\n"
+        "memory.\n\n"
+        "With --shared it writes, reads, lists, refreshes and deletes one small object,\n"
+        "names a wrong key, bucket, endpoint or clock, and fails if any step does.",
     .example = "kvstow doctor --pin 16G",
     .run = run,
 };

@@ -43,6 +43,10 @@ static kvstow_status set_part(kvs_s3_key *key, const char *name, const char *val
                            "%s is too long, or has a space, a line break or a character outside "
                            "ASCII in it",
                            name);
+    /* It would break the signature, and is most likely a secret, which must not be sent. */
+    if (strpbrk(key->id, "/,"))
+        return KVS_S3_FAIL(KVSTOW_INVALID, "%s has a '/' or a ',' in it; is that the secret key?",
+                           name);
     return KVSTOW_OK;
 }
 

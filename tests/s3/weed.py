@@ -26,9 +26,8 @@ RIGHTS = {
     "reader": ["Read", "List"],
     "blind": ["Read", "Write"],
 }
-PORTS = [
-    f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
-]
+PARTS = ["master", "volume", "filer", "s3"]
+PORTS = [f"{part}.port{kind}" for part in PARTS for kind in ("", ".grpc")]
 
 
 def secret_of(user):
@@ -75,7 +74,7 @@ class Weed:
         raise RuntimeError("SeaweedFS did not start:\n" + self.log()[-3000:])
 
     def _start(self):
-        ports = dict(zip(PORTS, free_ports(len(PORTS)), strict=True))
+        self.ports = ports = dict(zip(PORTS, free_ports(len(PORTS)), strict=True))
         self.port = ports["s3.port"]
         self.endpoint = f"http://127.0.0.1:{self.port}"
         flags = {
@@ -94,10 +93,19 @@ class Weed:
             "s3.localSocket": "s3.sock",
             "s3.port.iceberg": 0,
         }
-        command = [WEED, "-logtostderr", "server", *(f"-{k}={v}" for k, v in flags.items())]
+        command = [
+            os.path.abspath(WEED),
+            "-logtostderr",
+            "server",
+            *(f"-{k}={v}" for k, v in flags.items()),
+        ]
+        # It ends with the tests, even if they are killed.
+        command = ["setpriv", "--pdeathsig=KILL", *command]
+        # A new master waits 15 seconds before it makes a second volume.
+        env = {"HOME": str(self.folder), "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         with (self.folder / "weed.log").open("w") as log:
             self.process = subprocess.Popen(
-                command, cwd=self.folder, env={"HOME": str(self.folder)}, stdout=log, stderr=log
+                command, cwd=self.folder, env=env, stdout=log, stderr=log
             )
         deadline = time.monotonic() + 90
         while self.process.poll() is None and time.monotonic() < deadline:
@@ -160,6 +168,10 @@ class Weed:
     def stop(self):
         self.process.kill()
         self.process.wait()
+        for part in PARTS:
+            port = self.ports[f"{part}.port.grpc"]
+            with contextlib.suppress(OSError):
+                os.unlink(f"/tmp/seaweedfs-{part}-grpc-{port}.sock")
 
 
 if __name__ == "__main__":

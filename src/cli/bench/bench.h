@@ -12,8 +12,9 @@ typedef struct kvs_bench {
     bool quick;
     uint64_t repeats;
     uint64_t divisor;
-    uint32_t threads; /* 0: the copier's default. */
-    const char *dir;  /* For the disk cases. */
+    uint32_t threads;   /* 0: the copier's default. */
+    const char *dir;    /* For the disk cases. */
+    const char *shared; /* The URL for the shared case. */
     kvs_report report;
     kvs_device device;
     kvs_patterns patterns;
@@ -33,7 +34,11 @@ struct kvs_case {
      * NULL for a case that needs neither a geometry nor the device. */
     const char *geometries;
     unsigned slots; /* Conversations that it holds at once. */
-    bool needs_dir;
+    enum {
+        KVS_NEEDS_NOTHING,
+        KVS_NEEDS_DIR,
+        KVS_NEEDS_SHARED
+    } needs;
 };
 
 /* Measures and reports the geometry's link, unless that has been done. */
@@ -52,6 +57,6 @@ kvs_case_fn kvs_case_disk, kvs_case_disk_behind;
 kvs_case_fn kvs_case_disk_turns, kvs_case_disk_shared;
 /* Each in the file of its name. */
 kvs_case_fn kvs_case_two_way, kvs_case_products, kvs_case_find_many, kvs_case_memory;
-kvs_case_fn kvs_case_disk_many;
+kvs_case_fn kvs_case_disk_many, kvs_case_shared;
 
 #endif

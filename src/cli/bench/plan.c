@@ -13,27 +13,28 @@
 
 /* Cases that share a kind of store stand together. */
 static const kvs_case cases[] = {
-    {"memory", kvs_case_memory, NULL, 0, false},
-    {"find-many", kvs_case_find_many, NULL, 0, false},
-    {"disk-turns", kvs_case_disk_turns, NULL, 0, true},
-    {"disk-shared", kvs_case_disk_shared, NULL, 0, true},
-    {"disk-many", kvs_case_disk_many, NULL, 0, true},
-    {"link", kvs_case_link, ALL, 1, false},
-    {"first-park", kvs_case_first_park, "hybrid", 1, false},
-    {"ram", kvs_case_ram, ALL, 1, false},
-    {"next-turn", kvs_case_next_turn, "hybrid", 2, false},
-    {"find", kvs_case_find, "hybrid", 1, false},
-    {"two-way", kvs_case_two_way, "hybrid,paged", 2, false},
-    {"products", kvs_case_products, "hybrid,paged", 1, false},
-    {"disk-behind", kvs_case_disk_behind, "hybrid", 1, true},
-    {"disk", kvs_case_disk, "hybrid,paged", 1, true},
-    {"no-kernel", kvs_case_no_kernel, "hybrid", 1, false},
-    {"capped", kvs_case_capped, ALL, 1, false},
-    {"copy", kvs_case_copy, ALL, 1, false},
-    {"direct", kvs_case_direct, ALL, 1, false},
-    {"serial", kvs_case_serial, ALL, 1, false},
-    {"per-page", kvs_case_per_page, ALL, 1, false},
-    {"batch", kvs_case_batch, ALL, 1, false},
+    {"memory", kvs_case_memory, NULL, 0, KVS_NEEDS_NOTHING},
+    {"find-many", kvs_case_find_many, NULL, 0, KVS_NEEDS_NOTHING},
+    {"disk-turns", kvs_case_disk_turns, NULL, 0, KVS_NEEDS_DIR},
+    {"disk-shared", kvs_case_disk_shared, NULL, 0, KVS_NEEDS_DIR},
+    {"disk-many", kvs_case_disk_many, NULL, 0, KVS_NEEDS_DIR},
+    {"link", kvs_case_link, ALL, 1, KVS_NEEDS_NOTHING},
+    {"first-park", kvs_case_first_park, "hybrid", 1, KVS_NEEDS_NOTHING},
+    {"ram", kvs_case_ram, ALL, 1, KVS_NEEDS_NOTHING},
+    {"next-turn", kvs_case_next_turn, "hybrid", 2, KVS_NEEDS_NOTHING},
+    {"find", kvs_case_find, "hybrid", 1, KVS_NEEDS_NOTHING},
+    {"two-way", kvs_case_two_way, "hybrid,paged", 2, KVS_NEEDS_NOTHING},
+    {"products", kvs_case_products, "hybrid,paged", 1, KVS_NEEDS_NOTHING},
+    {"disk-behind", kvs_case_disk_behind, "hybrid", 1, KVS_NEEDS_DIR},
+    {"disk", kvs_case_disk, "hybrid,paged", 1, KVS_NEEDS_DIR},
+    {"shared", kvs_case_shared, "small-pages", 1, KVS_NEEDS_SHARED},
+    {"no-kernel", kvs_case_no_kernel, "hybrid", 1, KVS_NEEDS_NOTHING},
+    {"capped", kvs_case_capped, ALL, 1, KVS_NEEDS_NOTHING},
+    {"copy", kvs_case_copy, ALL, 1, KVS_NEEDS_NOTHING},
+    {"direct", kvs_case_direct, ALL, 1, KVS_NEEDS_NOTHING},
+    {"serial", kvs_case_serial, ALL, 1, KVS_NEEDS_NOTHING},
+    {"per-page", kvs_case_per_page, ALL, 1, KVS_NEEDS_NOTHING},
+    {"batch", kvs_case_batch, ALL, 1, KVS_NEEDS_NOTHING},
 };
 
 const kvs_case *kvs_case_at(size_t index)
@@ -53,11 +54,18 @@ bool kvs_list_has(const char *list, const char *name)
     }
 }
 
+const char *kvs_missing_option(const kvs_bench *bench, const kvs_case *one)
+{
+    if (one->needs == KVS_NEEDS_DIR && !bench->dir)
+        return "--dir";
+    return one->needs == KVS_NEEDS_SHARED && !bench->shared ? "--shared" : NULL;
+}
+
 /* `geometry` is NULL for the cases that need none. */
 static bool is_chosen(const kvs_bench *bench, const kvs_plan *plan, const kvs_case *one,
                       const char *geometry)
 {
-    if ((plan->cases && !kvs_list_has(plan->cases, one->name)) || (one->needs_dir && !bench->dir))
+    if ((plan->cases && !kvs_list_has(plan->cases, one->name)) || kvs_missing_option(bench, one))
         return false;
     if (!geometry || !one->geometries)
         return !geometry && !one->geometries && (plan->cases || !plan->geometries);

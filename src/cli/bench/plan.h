@@ -16,6 +16,9 @@ const kvs_case *kvs_case_at(size_t index);
 
 bool kvs_list_has(const char *list, const char *name);
 
+/* The option without which the case cannot run, or NULL. */
+const char *kvs_missing_option(const kvs_bench *bench, const kvs_case *one);
+
 /* Measures all that it can, whatever fails. False if anything did. */
 bool kvs_run_plan(kvs_bench *bench, const kvs_plan *plan);
 

@@ -17,7 +17,8 @@ kvstow_copier_options kvs_copier_options(const kvs_bench *bench, kvs_store_kind 
     };
 }
 
-static bool open_store(kvs_bench *bench, kvs_store_kind kind, const char *dir)
+static bool open_store(kvs_bench *bench, kvs_store_kind kind, const char *dir,
+                       const struct kvstow_remote *remote)
 {
     kvs_drop_store(bench);
     kvstow_copier_options copier = kvs_copier_options(bench, kind);
@@ -28,6 +29,10 @@ static bool open_store(kvs_bench *bench, kvs_store_kind kind, const char *dir)
         .log = kvs_say_log,
         .log_level = KVSTOW_LOG_WARNING,
         .dir = dir,
+        .shared = remote,
+        /* An interrupt need not wait for uploads, and a slow store is to be measured, not left. */
+        .write_timeout_ms = remote ? KVSTOW_NONE : 0,
+        .remote_timeout_ms = 30000,
     };
     bench->store_kind = (int)kind;
     return kvs_succeeded(kvstow_store_open(&options, &bench->store), "open a store");
@@ -37,12 +42,17 @@ bool kvs_use_store(kvs_bench *bench, kvs_store_kind kind)
 {
     if (bench->store && bench->store_kind == (int)kind && !kvs_stats_of(bench->store).ram_segments)
         return true;
-    return open_store(bench, kind, NULL);
+    return open_store(bench, kind, NULL, NULL);
 }
 
 bool kvs_open_disk_store(kvs_bench *bench, const char *dir)
 {
-    return open_store(bench, KVS_STORE_DISK, dir);
+    return open_store(bench, KVS_STORE_DISK, dir, NULL);
+}
+
+bool kvs_open_shared_store(kvs_bench *bench, const struct kvstow_remote *remote)
+{
+    return open_store(bench, KVS_STORE_SHARED, NULL, remote);
 }
 
 kvstow_store_stats kvs_stats_of(kvstow_store *store)

@@ -8,7 +8,8 @@ typedef enum kvs_store_kind {
     KVS_STORE_PLAIN,
     KVS_STORE_CAPPED, /* It may pin 64 MiB. */
     KVS_STORE_NO_KERNEL,
-    KVS_STORE_DISK /* From kvs_open_disk_store. */
+    KVS_STORE_DISK,  /* From kvs_open_disk_store. */
+    KVS_STORE_SHARED /* From kvs_open_shared_store, which takes over the table. */
 } kvs_store_kind;
 
 kvstow_copier_options kvs_copier_options(const kvs_bench *bench, kvs_store_kind kind);
@@ -16,6 +17,7 @@ kvstow_copier_options kvs_copier_options(const kvs_bench *bench, kvs_store_kind 
 /* Makes bench->store an empty store of this kind, keeping the last one's arena if it can. */
 bool kvs_use_store(kvs_bench *bench, kvs_store_kind kind);
 bool kvs_open_disk_store(kvs_bench *bench, const char *dir);
+bool kvs_open_shared_store(kvs_bench *bench, const struct kvstow_remote *remote);
 void kvs_drop_store(kvs_bench *bench);
 
 kvstow_store_stats kvs_stats_of(kvstow_store *store);

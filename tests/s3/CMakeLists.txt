@@ -1,0 +1,10 @@
+# Most tests here are pytest files. These are the ones that the sanitizers should see.
+if(NOT KVSTOW_S3)
+  return()
+endif()
+
+pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd)
+set(s3_libraries kvstow_s3_static kvstow_s3_dependencies)
+kvstow_add_test(s3_signing SOURCES signing.c LIBRARIES ${s3_libraries})
+kvstow_add_test(s3_threads SOURCES threads.c LIBRARIES ${s3_libraries} PkgConfig::MICROHTTPD)
+kvstow_add_fuzzer(s3_answer SOURCES fuzz_answer.c SEEDS answers LIBRARIES ${s3_libraries})

@@ -1,0 +1,43 @@
+/* Reads any bytes as a store's answer: header lines, an empty line and a document. */
+#include "s3/head.h"
+#include "s3/page.h"
+#include "s3/verdict.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void check_page(const kvs_s3_text *document)
+{
+    kvs_s3_page page = {0};
+    bool is_listing = kvs_s3_page_read(&page, document, "a b/");
+    for (size_t i = 1; is_listing && i < page.count; i++) {
+        if (strcmp(page.entries[i - 1].name, page.entries[i].name) > 0)
+            abort();
+    }
+    kvs_s3_page_free(&page);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static kvs_s3_bucket bucket;
+    const char *at = (const char *)data, *end = at + size;
+    kvs_s3_call call;
+    kvs_s3_call_begin(&call, &bucket, NULL, "list", "s3:ListBucket");
+    kvs_s3_answer_clear(&call.answer);
+    for (size_t length = 3; at < end && length > 2; at += length) {
+        const char *line_end = memchr(at, '\n', (size_t)(end - at));
+        length = (size_t)((line_end ? line_end + 1 : end) - at);
+        kvs_s3_answer_read_line(&call.answer, at, length);
+    }
+    if (at < end)
+        kvs_s3_add_bytes(&call.answer.body, at, (size_t)(end - at));
+    check_page(&call.answer.body);
+    kvs_s3_call_end(&call, kvs_s3_judge(&call, &(kvs_s3_request){.method = "GET"}));
+    for (const char *message = kvstow_s3_message(); *message; message++) {
+        if (*message < ' ' || *message > '~')
+            abort();
+    }
+    return 0;
+}
