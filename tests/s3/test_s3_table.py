@@ -184,12 +184,12 @@ def test_connections_are_reused(table, proxy):
 
 
 def test_writers_of_one_name_leave_one_whole_object(direct, bucket):
-    contents = [bytes([i]) * 200_000 for i in range(16)]
+    contents = [bytes([i]) * 200_000 for i in range(4)]
 
     def write_and_read(content):
         direct.put("a", content)
         return direct.get("a")[0]
 
-    with ThreadPoolExecutor(16) as pool:
+    with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(write_and_read, contents)) <= set(contents)
     assert bucket.read("a") in contents

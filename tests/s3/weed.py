@@ -101,8 +101,7 @@ class Weed:
         ]
         # It ends with the tests, even if they are killed.
         command = ["setpriv", "--pdeathsig=KILL", *command]
-        # A new master waits 15 seconds before it makes a second volume.
-        env = {"HOME": str(self.folder), "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        env = {"HOME": str(self.folder)}
         with (self.folder / "weed.log").open("w") as log:
             self.process = subprocess.Popen(
                 command, cwd=self.folder, env=env, stdout=log, stderr=log
@@ -117,8 +116,9 @@ class Weed:
         return False
 
     def _takes_objects(self):
+        """A new master takes one object, and then holds the next until it is 15 seconds old."""
         self.request("PUT", None)
-        return self.request("PUT", "ready", b"ready" * 1000)[0] == 200
+        return all(self.request("PUT", "ready", b"ready" * 1000)[0] == 200 for _ in range(3))
 
     def sockets(self):
         """The process's TCP and UDP sockets: (local address, remote address, state), in hex."""
