@@ -77,7 +77,8 @@ typedef struct fake_settings {
     /* Heap memory passes for pinned. A copy with it is refused as an invalid value; or, while an
      * upload of the engine's is in flight, it is accepted and corrupted. */
     bool wddm;
-    bool quiet; /* Violations are expected: count them without printing. */
+    bool quiet;    /* Violations are expected: count them without printing. */
+    bool resident; /* Allocations take their room at once, and not as they are written. */
 } fake_settings;
 
 typedef struct fake_fault {

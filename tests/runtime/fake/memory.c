@@ -2,6 +2,7 @@
 #include "sim.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static sim_range *ranges;
 
@@ -49,6 +50,8 @@ sim_range *sim_range_create(sim_memory memory, void *host, uint64_t bytes, int d
     }
     if (memory != SIM_REGISTERED && sim_range_overlapping((uintptr_t)address, bytes))
         sim_violation("memory was unmapped while it was still registered");
+    if (memory != SIM_REGISTERED && sim.settings.resident)
+        memset(contents, 0, bytes);
     sim_range *range = sim_allocate_zeroed(sizeof *range);
     *range = (sim_range){ranges, memory, (uintptr_t)address, bytes, contents, device, engine, true};
     ranges = range;
