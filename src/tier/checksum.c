@@ -7,14 +7,20 @@
 
 #define XXH_STATIC_LINKING_ONLY
 #ifdef KVS_XXH_DISPATCH
+#define XXH_DISPATCH_DISABLE_REPLACE
 #include <xxh_x86dispatch.h>
+/* Debian's static xxHash lacks these, though its shared one has them. */
+#pragma weak XXH3_64bits_withSeed_dispatch
+#pragma weak XXH3_64bits_update_dispatch
+#define FASTEST(function) (function##_dispatch ? function##_dispatch : (function))
 #else
 #include <xxhash.h>
+#define FASTEST(function) function
 #endif
 
 uint64_t kvs_checksum(uint64_t seed, const void *bytes, size_t length)
 {
-    return XXH3_64bits_withSeed(bytes, length, seed);
+    return FASTEST(XXH3_64bits_withSeed)(bytes, length, seed);
 }
 
 uint64_t kvs_checksum_extents(uint64_t seed, const kvs_extent *extents, uint64_t skip,
@@ -28,7 +34,7 @@ uint64_t kvs_checksum_extents(uint64_t seed, const kvs_extent *extents, uint64_t
     for (; length; extents++) {
         uint64_t skipped = kvs_min(skip, extents->bytes);
         uint64_t taken = kvs_min(length, extents->bytes - skipped);
-        XXH3_64bits_update(&state, extents->memory + skipped, taken);
+        FASTEST(XXH3_64bits_update)(&state, extents->memory + skipped, taken);
         skip -= skipped;
         length -= taken;
     }
