@@ -7,6 +7,10 @@
 #   make test-windows  the C tests cross-built for Windows, under Wine
 #   make lint          clang-format, clang-tidy, ruff and mypy; `make format` rewrites the layout
 #   make fuzz          each fuzz target for FUZZ_SECONDS
+#   make soak          two engines under injected faults for SOAK_SECONDS
+#   make package       a Debian package and a wheel, in dist/
+#   make test-install  those and `cmake --install`, used from outside the checkout
+#   make test-abi      the libraries against the recorded ABI; `make record-abi` records it
 #
 # OPTIONS go to CMake, as in `make OPTIONS=-DKVSTOW_DISK=OFF`, and TESTS to ctest, as in
 # `make test-plain TESTS='-L runtime'`. `make -j 4 -O test` runs the suites side by side.
@@ -16,6 +20,7 @@ export VENV ?= .venv
 export TOOLS ?= .tools
 export JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
+SOAK_SECONDS ?= 1200
 MAKEFLAGS += --no-print-directory --keep-going
 
 cmake = cmake -G Ninja -S . --log-level=NOTICE --no-warn-unused-cli $(OPTIONS)
@@ -35,7 +40,7 @@ options_fuzz = -DCMAKE_C_COMPILER=clang -DKVSTOW_FUZZ=ON $(options_asan) \
 	-DKVSTOW_FUZZ_SECONDS=$(FUZZ_SECONDS)
 
 .PHONY: all demo test test-plain test-asan test-tsan test-python test-serve test-windows \
-	lint format fuzz clean
+	test-install test-abi record-abi package lint format fuzz soak clean
 
 all: packages-build
 	$(cmake) -B $(BUILD)
@@ -63,6 +68,19 @@ test-serve: packages-test all setup-python setup-vendors
 test-windows: setup-windows build-windows
 	scripts/with-wine.sh $(ctest) $(BUILD)/windows
 
+test-install: packages-install package
+	$(run) $(TOOLS)/packaging/bin/pytest -p no:cacheprovider tests/install
+
+# test-python includes this.
+test-abi: packages-test all setup-packaging
+	$(run) $(TOOLS)/packaging/bin/pytest tests/abi
+
+record-abi: packages-test all
+	$(run) python3 tests/abi/abi.py
+
+package: packages-package all setup-packaging
+	scripts/package.sh
+
 lint: packages-test all setup-python setup-vendors setup-clang setup-windows configure-windows
 	$(run) scripts/lint.sh
 
@@ -72,6 +90,11 @@ format: setup-python setup-clang
 fuzz: packages-fuzz configure-fuzz
 	$(ninja) $(BUILD)/fuzz fuzzers
 	scripts/without-aslr.sh $(ctest) $(BUILD)/fuzz -L fuzz
+
+soak: packages-build
+	$(cmake) -B $(BUILD)
+	$(ninja) $(BUILD) soak
+	SOAK_SECONDS=$(SOAK_SECONDS) $(BUILD)/tests/soak/soak
 
 clean:
 	rm -rf $(BUILD)

@@ -6,7 +6,10 @@ declare -A groups
 groups[build]="gcc libc6-dev make cmake ninja-build pkg-config libsodium-dev libxxhash-dev
     libsqlite3-dev libjansson-dev libmicrohttpd-dev libcurl4-openssl-dev libexpat1-dev libcmocka-dev"
 groups[python]="python3 python3-venv ca-certificates"
-groups[test]="${groups[build]} ${groups[python]} ocl-icd-opencl-dev pocl-opencl-icd openssl"
+groups[test]="${groups[build]} ${groups[python]} ocl-icd-opencl-dev pocl-opencl-icd openssl
+    abigail-tools"
+groups[package]="${groups[build]} ${groups[python]} dpkg-dev file"
+groups[install]="${groups[package]} g++ git mandoc fish zsh"
 groups[windows]="${groups[build]} gcc-mingw-w64-x86-64-win32 wine wine64 dpkg-dev autoconf automake
     libtool"
 groups[fuzz]="${groups[build]} clang libclang-rt-dev"
