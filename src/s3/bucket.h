@@ -17,6 +17,10 @@ typedef struct kvs_s3_bucket {
     uint64_t largest_put_bytes;
     pid_t process;
     atomic_bool lacks_conditions; /* The store has said that it cannot do If-None-Match. */
+    /* A system may keep its authorities both in a folder, from which OpenSSL reads the one that it
+     * needs, and in a bundle, which it parses whole for every connection, for tens of
+     * milliseconds. The bundle is left out until a certificate fails without it. */
+    atomic_bool skips_bundle;
 } kvs_s3_bucket;
 
 kvstow_status kvs_s3_get(void *context, const kvstow_remote_limits *limits, const char *name,

@@ -20,6 +20,7 @@ typedef struct exchange {
     uint64_t sent_bytes;
     kvstow_status fill_status;
     bool has_enough;
+    bool skips_bundle;
 } exchange;
 
 static size_t on_header(char *bytes, size_t size, size_t count, void *context)
@@ -76,7 +77,7 @@ static curl_socket_t on_socket(void *context, curlsocktype purpose, struct curl_
 }
 
 /* libcurl's defaults do the rest: it verifies TLS, follows no redirect and reads no .netrc. */
-static bool set_connection(CURL *easy, const kvs_s3_address *address)
+static bool set_connection(CURL *easy, const kvs_s3_address *address, bool skips_bundle)
 {
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
@@ -91,6 +92,8 @@ static bool set_connection(CURL *easy, const kvs_s3_address *address)
     curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, BUFFER_BYTES);
     curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, BUFFER_BYTES);
     curl_easy_setopt(easy, CURLOPT_EXPECT_100_TIMEOUT_MS, CONTINUE_MS);
+    if (skips_bundle)
+        curl_easy_setopt(easy, CURLOPT_CAINFO, (char *)NULL);
     if (address->authorities.length) {
         curl_easy_setopt(easy, CURLOPT_CAPATH, (char *)NULL);
         if (curl_easy_setopt(easy, CURLOPT_CAINFO, address->authorities.bytes))
@@ -150,7 +153,7 @@ static kvstow_status transfer(exchange *self, const kvs_s3_head *head)
         return KVS_S3_NO_MEMORY();
     kvs_s3_pipe_guard guard;
     kvs_s3_pipe_guard_begin(&guard);
-    bool ready = set_connection(connection.easy, &bucket->address) &&
+    bool ready = set_connection(connection.easy, &bucket->address, self->skips_bundle) &&
                  set_request(connection.easy, self, head) &&
                  !curl_multi_add_handle(connection.multi, connection.easy);
     kvstow_status status = ready ? drive(self, connection.multi) : KVS_S3_NO_MEMORY();
@@ -160,9 +163,9 @@ static kvstow_status transfer(exchange *self, const kvs_s3_head *head)
     return status;
 }
 
-kvstow_status kvs_s3_exchange(kvs_s3_call *call, const kvs_s3_request *request)
+static kvstow_status attempt(kvs_s3_call *call, const kvs_s3_request *request, bool skips_bundle)
 {
-    exchange self = {.call = call, .request = request};
+    exchange self = {.call = call, .request = request, .skips_bundle = skips_bundle};
     kvs_s3_head head;
     kvs_s3_answer_clear(&call->answer);
     kvs_s3_credentials_current(&call->bucket->credentials, &call->key);
@@ -174,4 +177,16 @@ kvstow_status kvs_s3_exchange(kvs_s3_call *call, const kvs_s3_request *request)
     if (call->answer.body.failed || call->answer.fault == CURLE_OUT_OF_MEMORY)
         return KVS_S3_NO_MEMORY();
     return status;
+}
+
+kvstow_status kvs_s3_exchange(kvs_s3_call *call, const kvs_s3_request *request)
+{
+    bool skips_bundle = atomic_load(&call->bucket->skips_bundle);
+    kvstow_status status = attempt(call, request, skips_bundle);
+    CURLcode fault = call->answer.fault;
+    if (status || !skips_bundle ||
+        (fault != CURLE_PEER_FAILED_VERIFICATION && fault != CURLE_SSL_CACERT_BADFILE))
+        return status;
+    atomic_store(&call->bucket->skips_bundle, false);
+    return attempt(call, request, false);
 }

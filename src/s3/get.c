@@ -4,6 +4,8 @@
  * halves of two must never be joined. */
 #include "s3/get.h"
 
+#include "s3/message.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -89,7 +91,9 @@ static kvstow_status ask_length(kvs_s3_call *call, const char *name, reading *se
     kvs_s3_request request = {
         .method = "HEAD", .name = name, .accept = accept_length, .context = self};
     kvstow_status status = kvs_s3_send(call, &request);
-    return status == KVSTOW_IO_ERROR && call->answer.status == 404 ? KVSTOW_MISS : status;
+    if (status == KVSTOW_IO_ERROR && call->answer.status == 404)
+        return KVS_S3_FAIL(KVSTOW_MISS, "there is no such object");
+    return status;
 }
 
 kvstow_status kvs_s3_read(kvs_s3_call *call, const char *name, uint64_t offset,

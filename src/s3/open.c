@@ -69,6 +69,12 @@ static kvstow_status read_options(kvstow_s3_options *ours, const kvstow_s3_optio
     return KVSTOW_OK;
 }
 
+static bool has_folder_of_authorities(void)
+{
+    const curl_version_info_data *curl = curl_version_info(CURLVERSION_NOW);
+    return curl->capath && curl->ssl_version && !strncmp(curl->ssl_version, "OpenSSL", 7);
+}
+
 static kvstow_status open_bucket(const kvstow_s3_options *options, kvstow_remote *remote)
 {
     kvs_s3_bucket *bucket = calloc(1, sizeof *bucket);
@@ -85,6 +91,7 @@ static kvstow_status open_bucket(const kvstow_s3_options *options, kvstow_remote
         close_bucket(bucket);
         return status;
     }
+    bucket->skips_bundle = !bucket->address.authorities.length && has_folder_of_authorities();
     *remote = (kvstow_remote){.size = remote->size,
                               .name = kvs_s3_string(&bucket->address.url),
                               .context = bucket,
