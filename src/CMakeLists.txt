@@ -5,7 +5,7 @@ else()
   set(platform posix)
 endif()
 file(GLOB sources CONFIGURE_DEPENDS
-  os/*.c os/${platform}/*.c copy/*.c index/*.c tier/*.c tier/ram/*.c store/*.c)
+  os/*.c os/${platform}/*.c copy/*.c index/*.c tier/*.c tier/ram/*.c tier/remote/*.c store/*.c)
 
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 

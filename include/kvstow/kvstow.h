@@ -169,7 +169,9 @@ KVSTOW_API kvstow_status kvstow_store_warm(kvstow_store *store, uint64_t bytes,
                                            uint64_t timeout_ms);
 
 /* Waits until every park published so far is durable. Otherwise the status and the message name
- * what is not: KVSTOW_PENDING at the deadline, or the failure of a write since the last flush. */
+ * what is not: KVSTOW_PENDING at the deadline, or the failure of a write since the last flush. That
+ * includes uploads. In an outage it gives KVSTOW_UNAVAILABLE after one try, and they stay queued.
+ */
 KVSTOW_API kvstow_status kvstow_store_flush(kvstow_store *store, uint64_t timeout_ms);
 
 /* ---- Park ---------------------------------------------------------------------------------- */
@@ -195,7 +197,7 @@ typedef struct kvstow_result {
 } kvstow_result;
 
 /* Copies what is not stored yet and publishes it, at once or not at all. When it returns, the
- * source may be overwritten and a find sees the state; writes to disk go on behind. A park that
+ * source may be overwritten and a find sees the state; writes and uploads go on behind. A park that
  * cannot fit gives KVSTOW_NO_ROOM and evicts nothing, but for what the memory floor demands anyway.
  * `result` may be NULL. */
 KVSTOW_API kvstow_status kvstow_park(kvstow_store *store, const kvstow_park_request *request,
@@ -223,7 +225,9 @@ typedef struct kvstow_match {
 
 /* Finds the longest stored prefix of at most `limit_tokens` that can be resumed, and holds it
  * against eviction. To get logits, pass token_count - 1. With running regions it ends at a
- * checkpoint; otherwise at any whole row. KVSTOW_MISS sets *hit to NULL. `match` may be NULL. */
+ * checkpoint; otherwise at any whole row. A remote store is asked if RAM and the disk fall short of
+ * the limit; it holds nothing, so a resume from it may fail. KVSTOW_MISS sets *hit to NULL. `match`
+ * may be NULL. */
 KVSTOW_API kvstow_status kvstow_find(kvstow_store *store, const kvstow_layout *layout,
                                      const kvstow_prompt *prompt, uint64_t limit_tokens,
                                      kvstow_hit **hit, kvstow_match *match);
@@ -306,8 +310,8 @@ KVSTOW_API kvstow_status kvstow_park_part_start(kvstow_operation *park,
 
 /* ---- Pin, remove and purge ----------------------------------------------------------------- */
 
-/* Keeps a stored prefix, such as a system prompt, from eviction and removal in the tiers that have
- * it. KVSTOW_MISS unless all its tokens are stored, with a checkpoint at its end if the layout has
+/* Keeps a stored prefix, such as a system prompt, from eviction and removal in RAM and on disk.
+ * KVSTOW_MISS unless all its tokens are stored, with a checkpoint at its end if the layout has
  * running regions. KVSTOW_NO_ROOM if RAM is so full of pins and hits that it cannot note
  * one more. Pins do not nest. */
 KVSTOW_API kvstow_status kvstow_pin(kvstow_store *store, const kvstow_layout *layout,
@@ -318,14 +322,17 @@ KVSTOW_API kvstow_status kvstow_unpin(kvstow_store *store, const kvstow_layout *
                                       const kvstow_prompt *prompt);
 
 /* Drops what only this conversation uses, its earlier turns included. What another conversation, a
- * pin or a hit needs stays. KVSTOW_MISS if that leaves nothing to drop. */
+ * pin or a hit needs stays; in a remote store, with the rest of its chunk. KVSTOW_MISS if that
+ * leaves nothing to drop. */
 KVSTOW_API kvstow_status kvstow_remove(kvstow_store *store, const kvstow_layout *layout,
                                        const kvstow_prompt *prompt);
 
 /* For poison, such as NaNs. Drops the prompt's state from token `position` on, in every tier, with
  * all that descends from it, pinned or not; with `position` at the prompt's end, all that continues
  * it. A NULL prompt drops the whole layout, under every salt. Hits and parks that rest on it fail
- * with KVSTOW_PURGED, and queued writes stop at the position. A failure names the tier missed. */
+ * with KVSTOW_PURGED, and queued writes stop at the position. A failure names the tier missed.
+ * Other machines keep their own copies, and may upload them again: to purge a fleet, raise the
+ * layout's generation. */
 KVSTOW_API kvstow_status kvstow_purge(kvstow_store *store, const kvstow_layout *layout,
                                       const kvstow_prompt *prompt, uint64_t position);
 

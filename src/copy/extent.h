@@ -13,6 +13,12 @@ typedef struct kvs_extent {
     uint64_t bytes;
 } kvs_extent;
 
+/* For a buffer that was allocated a granule too long. */
+static inline unsigned char *kvs_next_granule(unsigned char *memory)
+{
+    return memory + -(uintptr_t)memory % KVS_GRANULE_BYTES;
+}
+
 /* Fills `cut` with the extents of bytes [offset, offset + bytes) of a list, and returns their
  * count: at most 2 + bytes / KVS_GRANULE_BYTES for the arena's. */
 size_t kvs_extents_cut(const kvs_extent *extents, uint64_t offset, uint64_t bytes, kvs_extent *cut);

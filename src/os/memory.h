@@ -42,6 +42,12 @@ static inline uint64_t kvs_max(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+/* For qsort and bsearch. */
+static inline int kvs_order(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
 static inline uint64_t kvs_divide_up(uint64_t value, uint64_t unit)
 {
     return value / unit + (value % unit != 0);

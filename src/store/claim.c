@@ -68,6 +68,7 @@ void kvs_store_purge_ram(kvstow_store *store, const kvs_purge *purge)
         claim->hold.checkpoint = former.checkpoint && !claim->purged;
     }
     kvs_ram_purge(store->ram, purge);
+    store->purge_passes++;
     for (kvs_link *link = store->claims.next; link != &store->claims; link = link->next) {
         kvs_claim *claim = KVS_OWNER(link, kvs_claim, link);
         if (same_root(claim, purge))
@@ -82,13 +83,12 @@ static void apply_purge(void *store, const kvs_purge *purge)
     kvs_store_purge_ram(store, purge);
 }
 
-kvstow_status kvs_store_follow_purges(kvstow_store *store, size_t tier_index, uint64_t *mark)
+kvstow_status kvs_store_follow_purges(kvstow_store *store, uint64_t *mark)
 {
-    kvs_tier *tier = store->tiers[tier_index];
+    kvs_tier *disk = store->disk;
     kvs_lock(&store->follow_lock);
-    kvstow_status status =
-        tier->calls->follow_purges(tier, &store->purge_marks[tier_index], apply_purge, store);
-    *mark = store->purge_marks[tier_index];
+    kvstow_status status = disk->calls->follow_purges(disk, &store->purge_mark, apply_purge, store);
+    *mark = store->purge_mark;
     kvs_unlock(&store->follow_lock);
     return status;
 }

@@ -19,8 +19,10 @@ typedef struct window_read {
     kvs_task task;
     kvs_fetch *fetch;
     size_t index; /* Of the slice. */
-    uint64_t offset, bytes;
+    uint64_t offset;
     unsigned char *slot; /* NULL if it goes into the slice's piece. */
+    kvs_extent *extents;
+    size_t extent_count, extent_capacity;
     bool done;
     kvs_failure failure;
 } window_read;
@@ -31,6 +33,7 @@ struct kvs_fetch {
     const kvs_slices *slices;
     kvs_progress *progress;
     object_state *objects;
+    kvs_stop stop;
 
     /* The next window to read. */
     size_t next_index;
@@ -44,33 +47,7 @@ struct kvs_fetch {
     kvs_spans spans;
 };
 
-static kvs_window window_of(const window_read *read, kvs_extent extents[KVS_WINDOW_EXTENTS])
-{
-    const kvstow_store *store = read->fetch->source->store;
-    if (read->slot) {
-        extents[0] = (kvs_extent){read->slot, read->bytes};
-        return (kvs_window){read->offset, extents, 1, kvs_transit_arena(store->transit)};
-    }
-    const kvs_blob *blob = &read->fetch->slices->items[read->index].piece->blob;
-    return (kvs_window){read->offset, extents,
-                        kvs_extents_cut(blob->extents, read->offset, read->bytes, extents),
-                        kvs_ram_arena(store->ram)};
-}
-
 /* ---- Reading, on the pool's threads -------------------------------------------------------- */
-
-static kvstow_status open_segment(const kvs_fetch *fetch, const kvs_slice *slice,
-                                  kvs_reader **reader)
-{
-    const kvs_path *path = &fetch->source->path;
-    uint64_t *region_bytes = kvs_allocate(path->layout->spec.region_count, sizeof *region_bytes);
-    kvstow_status status =
-        region_bytes
-            ? slice->tier->calls->open(slice->tier, path, &slice->object, region_bytes, reader)
-            : KVSTOW_NO_MEMORY;
-    kvs_free(region_bytes);
-    return status;
-}
 
 static kvstow_status get_reader(kvs_fetch *fetch, size_t index, kvs_reader **reader)
 {
@@ -88,7 +65,7 @@ static kvstow_status get_reader(kvs_fetch *fetch, size_t index, kvs_reader **rea
     if (!object->reader) {
         object->opening = true;
         kvs_unlock(&fetch->lock);
-        status = open_segment(fetch, slice, reader);
+        status = kvs_source_open_slice(fetch->source, slice, reader);
         kvs_lock(&fetch->lock);
         object->reader = status ? NULL : *reader;
         object->opening = false;
@@ -104,12 +81,9 @@ static void run_read(kvs_task *task)
     kvs_fetch *fetch = read->fetch;
     kvs_reader *reader = NULL;
     kvstow_status status = get_reader(fetch, read->index, &reader);
-    if (!status) {
-        kvs_extent extents[KVS_WINDOW_EXTENTS];
-        kvs_window window = window_of(read, extents);
-        status = fetch->slices->items[read->index].tier->calls->read(reader, read->offset, extents,
-                                                                     window.extent_count);
-    }
+    if (!status)
+        status = fetch->slices->items[read->index].tier->calls->read(
+            reader, read->offset, read->extents, read->extent_count, &fetch->stop);
     kvs_lock(&fetch->lock);
     kvs_failure_keep(&read->failure, status);
     read->done = true;
@@ -167,7 +141,8 @@ static kvstow_status plan_window(kvs_fetch *fetch, uint64_t *bytes)
         uint64_t end = slice->object.payload_bytes;
         if (fetch->next_offset < end &&
             (slice->piece || narrow(&object->stretches, &fetch->next_offset, &end))) {
-            *bytes = kvs_min(end - fetch->next_offset, KVS_WINDOW_BYTES);
+            *bytes = kvs_min(end - fetch->next_offset,
+                             slice->piece ? slice->tier->window_bytes : KVS_WINDOW_BYTES);
             return KVSTOW_OK;
         }
         leave_object(fetch, fetch->next_index);
@@ -176,33 +151,49 @@ static kvstow_status plan_window(kvs_fetch *fetch, uint64_t *bytes)
     return KVSTOW_MISS;
 }
 
+static void start_read(kvs_fetch *fetch, window_read *read, unsigned char *slot, uint64_t bytes)
+{
+    kvstow_store *store = fetch->source->store;
+    const kvs_slice *slice = &fetch->slices->items[fetch->next_index];
+    *read = (window_read){.task.run = run_read,
+                          .fetch = fetch,
+                          .index = fetch->next_index,
+                          .offset = fetch->next_offset,
+                          .slot = slot,
+                          .extents = read->extents,
+                          .extent_count = 1,
+                          .extent_capacity = read->extent_capacity};
+    read->extents[0] = (kvs_extent){slot, bytes};
+    if (!slot)
+        read->extent_count =
+            kvs_extents_cut(slice->piece->blob.extents, read->offset, bytes, read->extents);
+    fetch->objects[read->index].users++;
+    fetch->next_offset += bytes;
+    fetch->started++;
+    if (kvs_pool_submit(slice->tier == store->disk ? store->read_pool : store->download_pool,
+                        &read->task))
+        run_read(&read->task);
+}
+
 /* With `wait`, it leaves at least one read under way unless none is left. */
 static kvstow_status start_reads(kvs_fetch *fetch, bool wait)
 {
-    kvstow_store *store = fetch->source->store;
     while (fetch->started - fetch->uploaded < WINDOWS_AHEAD) {
         uint64_t bytes = 0;
         kvstow_status status = plan_window(fetch, &bytes);
         if (status)
             return status == KVSTOW_MISS ? KVSTOW_OK : status;
-        unsigned char *slot = NULL;
-        if (!fetch->slices->items[fetch->next_index].piece) {
-            slot = kvs_transit_take(store->transit, wait && fetch->started == fetch->uploaded);
-            if (!slot)
-                break;
-        }
+        const kvs_piece *piece = fetch->slices->items[fetch->next_index].piece;
         window_read *read = &fetch->reads[fetch->started % WINDOWS_AHEAD];
-        *read = (window_read){.task.run = run_read,
-                              .fetch = fetch,
-                              .index = fetch->next_index,
-                              .offset = fetch->next_offset,
-                              .bytes = bytes,
-                              .slot = slot};
-        fetch->objects[read->index].users++;
-        fetch->next_offset += bytes;
-        fetch->started++;
-        if (kvs_pool_submit(store->read_pool, &read->task))
-            run_read(&read->task);
+        size_t most = piece ? kvs_min(piece->blob.extent_count, bytes / KVS_GRANULE_BYTES + 2) : 1;
+        if (!kvs_grow(&read->extents, &read->extent_capacity, most, sizeof(kvs_extent)))
+            return KVSTOW_NO_MEMORY;
+        unsigned char *slot = piece ? NULL
+                                    : kvs_transit_take(fetch->source->store->transit,
+                                                       wait && fetch->started == fetch->uploaded);
+        if (!piece && !slot)
+            break;
+        start_read(fetch, read, slot, bytes);
     }
     return KVSTOW_OK;
 }
@@ -233,11 +224,13 @@ static void retire_oldest(kvs_fetch *fetch)
 
 static kvstow_status upload(kvs_fetch *fetch, size_t count)
 {
+    const kvstow_store *store = fetch->source->store;
     fetch->spans.count = 0;
     for (size_t i = 0; i < count; i++) {
         const window_read *read = &fetch->reads[(fetch->uploaded + i) % WINDOWS_AHEAD];
-        kvs_extent extents[KVS_WINDOW_EXTENTS];
-        kvs_window window = window_of(read, extents);
+        kvs_window window = {read->offset, read->extents, read->extent_count,
+                             read->slot ? kvs_transit_arena(store->transit)
+                                        : kvs_ram_arena(store->ram)};
         if (!kvs_spans_add(&fetch->spans, &fetch->objects[read->index].stretches, &window))
             return KVSTOW_NO_MEMORY;
     }
@@ -276,6 +269,7 @@ kvstow_status kvs_fetch_open(kvstow_operation *resume, const kvs_source *source,
     made->source = source;
     made->slices = slices;
     made->progress = progress;
+    made->stop.asked = &resume->cancelled;
     kvs_mutex_init(&made->lock);
     kvs_condition_init(&made->changed);
     made->objects = kvs_allocate(slices->count, sizeof *made->objects);
@@ -286,12 +280,15 @@ void kvs_fetch_close(kvs_fetch *fetch)
 {
     if (!fetch)
         return;
+    fetch->stop.given_up = true;
     while (fetch->uploaded < fetch->started) {
         await_reads(fetch);
         retire_oldest(fetch);
     }
     if (fetch->next_entered)
         leave_object(fetch, fetch->next_index);
+    for (size_t i = 0; i < WINDOWS_AHEAD; i++)
+        kvs_free(fetch->reads[i].extents);
     kvs_free(fetch->spans.items);
     kvs_free(fetch->objects);
     kvs_condition_destroy(&fetch->changed);

@@ -2,6 +2,7 @@
 #include "os/memory.h"
 #include "os/sized.h"
 #include "store/source.h"
+#include "store/uploader.h"
 
 static void count_use(kvs_source *source)
 {
@@ -11,9 +12,11 @@ static void count_use(kvs_source *source)
     store->stats.hits++;
     store->stats.hit_tokens += source->match.tokens;
     store->stats.open_hits++;
+    if (source->wants_refresh)
+        kvs_uploader_queue(store->uploader, &source->claim, NULL);
     kvs_unlock(&store->lock);
-    for (size_t i = 0; i < store->tier_count; i++)
-        store->tiers[i]->calls->use(store->tiers[i], &source->path, source->match.tokens);
+    if (store->disk)
+        store->disk->calls->use(store->disk, &source->path, source->match.tokens);
 }
 
 kvstow_status kvs_store_find(kvstow_store *store, const kvstow_layout *layout,
@@ -22,9 +25,10 @@ kvstow_status kvs_store_find(kvstow_store *store, const kvstow_layout *layout,
 {
     kvstow_match unwanted;
     kvstow_hit *made = kvs_allocate(1, sizeof *made);
-    kvstow_status status = made ? kvs_source_find(store, layout, prompt, limit_tokens,
-                                                  &made->source, match ? match : &unwanted)
-                                : KVSTOW_NO_MEMORY;
+    kvs_search_terms terms = {layout, prompt, limit_tokens, false};
+    kvstow_status status =
+        made ? kvs_source_find(store, &terms, &made->source, match ? match : &unwanted)
+             : KVSTOW_NO_MEMORY;
     if (status) {
         kvs_free(made);
         kvs_lock(&store->lock);
@@ -51,9 +55,10 @@ static kvstow_status look_up(kvstow_store *store, const kvstow_layout *layout,
     if (!status) {
         kvs_prompt *prompt = NULL;
         status = kvs_prompt_read(theirs, &prompt);
+        kvs_search_terms terms = {layout, prompt, limit_tokens, false};
         if (!status)
             status = hit ? kvs_store_find(store, layout, prompt, limit_tokens, hit, &ours)
-                         : kvs_source_find(store, layout, prompt, limit_tokens, NULL, &ours);
+                         : kvs_source_find(store, &terms, NULL, &ours);
         kvs_prompt_release(prompt);
         kvs_store_leave(store);
     }
@@ -110,9 +115,9 @@ kvstow_status kvstow_hit_shorten(kvstow_hit *hit, uint64_t limit_tokens, kvstow_
     if (status)
         return status;
     kvstow_match ours = source->match;
+    kvs_search_terms terms = {source->claim.layout, source->claim.prompt, limit_tokens, false};
     if (limit_tokens < source->match.tokens)
-        status = kvs_source_find(hit->store, source->claim.layout, source->claim.prompt,
-                                 limit_tokens, &other, &ours);
+        status = kvs_source_find(hit->store, &terms, &other, &ours);
     if (other) {
         kvs_lock(&hit->store->lock);
         kvs_source *former = hit->source;

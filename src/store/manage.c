@@ -1,5 +1,6 @@
 /* Pins, removes and purges, in every tier. */
-#include "store/store.h"
+#include "store/source.h"
+#include "store/uploader.h"
 #include "store/writer.h"
 
 typedef enum action {
@@ -9,40 +10,73 @@ typedef enum action {
     PURGE
 } action;
 
-static kvstow_status act_in_tier(kvs_tier *tier, action what, const kvs_path *path,
+static kvstow_status name_tier(const char *tier, kvstow_status status)
+{
+    if (status && status != KVSTOW_MISS)
+        kvs_set_message("the %s tier was missed: %s", tier, kvstow_message());
+    return status;
+}
+
+static kvstow_status act_on_disk(kvs_tier *disk, action what, const kvs_path *path,
                                  uint64_t position)
 {
-    kvstow_status status = what == PURGE    ? tier->calls->purge(tier, path, position)
-                           : what == REMOVE ? tier->calls->remove(tier, path)
-                                            : tier->calls->set_pin(tier, path, what == PIN);
+    kvstow_status status = what == PURGE    ? disk->calls->purge(disk, path, position)
+                           : what == REMOVE ? disk->calls->remove(disk, path)
+                                            : disk->calls->set_pin(disk, path, what == PIN);
     /* A pin that a purge has overtaken has nothing left to keep. */
-    if (status == KVSTOW_PURGED && what == PIN)
+    return status == KVSTOW_PURGED && what == PIN ? KVSTOW_MISS : status;
+}
+
+/* No put begins while a purge is under way. */
+static void await_puts(kvstow_store *store)
+{
+    kvs_lock(&store->lock);
+    while (store->putting)
+        kvs_wait(&store->changed, &store->lock);
+    kvs_unlock(&store->lock);
+}
+
+/* It has no pins. A remove spares what the nearer tiers have kept, for a pin or a hit. */
+static kvstow_status act_on_remote(kvstow_store *store, action what, const kvs_path *path,
+                                   uint64_t position)
+{
+    if (what == PURGE) {
+        await_puts(store);
+        return kvs_remote_purge(store->remote, path, position);
+    }
+    if (what != REMOVE)
         return KVSTOW_MISS;
+    kvs_search_terms terms = {path->layout, path->prompt, UINT64_MAX, .nearby_only = true};
+    kvstow_match kept;
+    kvstow_status status = kvs_source_find(store, &terms, NULL, &kept);
     if (status && status != KVSTOW_MISS)
-        return KVS_FAIL(status, "the %s tier was missed: %s", tier->name, kvstow_message());
-    return status;
+        return status;
+    return kvs_remote_remove(store->remote, path, kept.common_tokens);
 }
 
 /* Tries every tier, whatever the others said. KVSTOW_MISS only if all did, RAM included. */
 static kvstow_status act_below(kvstow_store *store, action what, const kvstow_layout *layout,
                                const kvs_prompt *prompt, uint64_t position, kvstow_status in_ram)
 {
-    if (!store->tier_count || (in_ram && in_ram != KVSTOW_MISS))
+    if (!store->has_lower_tier || (in_ram && in_ram != KVSTOW_MISS))
         return in_ram;
     kvs_path path = {.layout = layout, .secret = store->secret};
     if (prompt && kvs_path_init(&path, layout, prompt, store->secret))
-        return KVS_FAIL(KVSTOW_NO_MEMORY, "the %s tier was missed: %s", store->tiers[0]->name,
-                        kvstow_message());
+        return name_tier(store->disk ? "disk" : "remote", KVSTOW_NO_MEMORY);
     kvs_failure failure = {0};
-    bool found = !in_ram;
-    for (size_t i = 0; i < store->tier_count; i++) {
-        kvstow_status status = act_in_tier(store->tiers[i], what, &path, position);
-        found |= !status;
-        if (status != KVSTOW_MISS)
-            kvs_failure_keep(&failure, status);
-    }
+    kvstow_status on_disk = KVSTOW_MISS, on_remote = KVSTOW_MISS;
+    if (store->disk)
+        on_disk = name_tier("disk", act_on_disk(store->disk, what, &path, position));
+    if (on_disk != KVSTOW_MISS)
+        kvs_failure_keep(&failure, on_disk);
+    if (store->remote)
+        on_remote = name_tier(failure.status ? "disk tier and the remote" : "remote",
+                              act_on_remote(store, what, &path, position));
     kvs_path_free(&path);
-    return failure.status || found ? kvs_failure_raise(&failure) : KVSTOW_MISS;
+    if (on_remote && on_remote != KVSTOW_MISS)
+        return on_remote;
+    return failure.status || !in_ram || !on_disk || !on_remote ? kvs_failure_raise(&failure)
+                                                               : KVSTOW_MISS;
 }
 
 /* A queued write would escape a pin, and bring back what was removed. */
@@ -76,6 +110,11 @@ kvstow_status kvs_store_remove(kvstow_store *store, const kvstow_layout *layout,
                                const kvs_prompt *prompt)
 {
     kvstow_status status = await_writes(store);
+    /* During an outage the nearer tiers are still served, and the status names the remote one. */
+    if (!status && store->uploader &&
+        kvs_uploader_await(store->uploader, kvs_deadline_ns(store->write_timeout_ms)) ==
+            KVSTOW_PENDING)
+        status = KVS_FAIL(KVSTOW_IO_ERROR, "nothing was changed: %s", kvstow_message());
     if (status)
         return status;
     kvs_lock(&store->lock);
@@ -88,6 +127,41 @@ kvstow_status kvs_store_remove(kvstow_store *store, const kvstow_layout *layout,
                             "pin or a hit needs all of it");
 }
 
+static void begin_purge(kvstow_store *store, const kvs_purge *purge)
+{
+    kvs_lock(&store->lock);
+    store->purging++;
+    kvs_unlock(&store->lock);
+    kvs_store_purge_ram(store, purge);
+}
+
+static void end_purge(kvstow_store *store, const kvs_purge *purge)
+{
+    /* Meanwhile a find may have fetched the poison from below. */
+    if (store->has_lower_tier)
+        kvs_store_purge_ram(store, purge);
+    kvs_lock(&store->lock);
+    store->purging--;
+    store->stats.purges++;
+    kvs_wake_all(&store->changed);
+    kvs_unlock(&store->lock);
+}
+
+kvstow_status kvs_store_purge_digest(kvstow_store *store, const kvs_digest *layout,
+                                     kvstow_status (*purge_disk)(kvs_tier *, const kvs_digest *))
+{
+    kvs_purge purge = {.layout = layout};
+    kvs_failure failure = {0};
+    begin_purge(store, &purge);
+    kvs_failure_keep(&failure, name_tier("disk", purge_disk(store->disk, layout)));
+    await_puts(store);
+    if (store->remote)
+        kvs_failure_keep(&failure,
+                         name_tier("remote", kvs_remote_purge_layout(store->remote, layout)));
+    end_purge(store, &purge);
+    return kvs_failure_raise(&failure);
+}
+
 kvstow_status kvs_store_purge(kvstow_store *store, const kvstow_layout *layout,
                               const kvs_prompt *prompt, uint64_t position)
 {
@@ -96,19 +170,9 @@ kvstow_status kvs_store_purge(kvstow_store *store, const kvstow_layout *layout,
                         "the position %" PRIu64 " is outside the prompt's %" PRIu64 " tokens",
                         position, prompt ? prompt->token_count : 0);
     kvs_purge purge = {&layout->digest, prompt, position};
-    kvs_lock(&store->lock);
-    store->purging++;
-    kvs_unlock(&store->lock);
-    kvs_store_purge_ram(store, &purge);
+    begin_purge(store, &purge);
     kvstow_status status = act_below(store, PURGE, layout, prompt, position, KVSTOW_OK);
-    /* Meanwhile a find may have fetched the poison from below. */
-    if (store->tier_count)
-        kvs_store_purge_ram(store, &purge);
-    kvs_lock(&store->lock);
-    store->purging--;
-    store->stats.purges++;
-    kvs_wake_all(&store->changed);
-    kvs_unlock(&store->lock);
+    end_purge(store, &purge);
     kvs_log(&store->logger, KVSTOW_LOG_INFO, "purged %s of layout \"%s\" from token %" PRIu64,
             prompt ? "a conversation" : "all", layout->spec.name, position);
     return status;

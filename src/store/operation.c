@@ -104,7 +104,8 @@ static bool decided(const kvstow_operation *operation, kvstow_stage stage)
     if (stage == KVSTOW_STAGE_COPIED)
         return operation->copied || operation->ended;
     return operation->ended &&
-           (stage == KVSTOW_STAGE_DONE || !operation->writing || operation->store->closed);
+           (stage == KVSTOW_STAGE_DONE || !(operation->writing || operation->uploading) ||
+            operation->store->closed);
 }
 
 static kvstow_status outcome(const kvstow_operation *operation, kvstow_stage stage)
@@ -117,10 +118,10 @@ static kvstow_status outcome(const kvstow_operation *operation, kvstow_stage sta
         return kvs_failure_raise(&operation->failure);
     if (!operation->after_cancel)
         return KVS_FAIL(KVSTOW_INVALID, "only a park becomes durable; wait for KVSTOW_STAGE_DONE");
-    if (!operation->store->tier_count)
+    if (!operation->store->has_lower_tier)
         return KVS_FAIL(KVSTOW_UNAVAILABLE,
                         "nothing is durable in RAM alone; give the store a dir");
-    if (operation->writing)
+    if (operation->writing || operation->uploading)
         return KVS_FAIL(KVSTOW_CLOSED, "the store was closed before the park was durable");
     return kvs_failure_raise(&operation->write_failure);
 }

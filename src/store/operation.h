@@ -26,7 +26,7 @@ struct kvstow_operation {
     void (*after_cancel)(kvstow_operation *park); /* Called once, without the lock. */
     kvstow_operation *only_part;                  /* A reference, if it was handed in whole. */
 
-    bool queued, copied, ended, writing;
+    bool queued, copied, ended, writing, uploading;
     kvs_failure failure, write_failure;
     kvstow_result result;
 };

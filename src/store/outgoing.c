@@ -31,7 +31,7 @@ static uint64_t start_of_missing(const kvs_holding *holding, size_t *next, uint6
     return covered >= end ? end : joint;
 }
 
-static bool list_missing(const kvs_holding *holding, const kvs_state *state, kvs_slices *slices)
+bool kvs_list_missing(const kvs_holding *holding, const kvs_state *state, kvs_slices *slices)
 {
     uint64_t chunk_tokens = state->layout->spec.chunk_tokens;
     size_t next = 0;
@@ -63,9 +63,8 @@ static kvstow_status find_missing(kvs_tier *tier, const kvs_path *path, const kv
     if (status && status != KVSTOW_MISS)
         return status;
     slices->count = 0;
-    status = list_missing(&holding, state, slices) ? KVSTOW_OK : KVSTOW_NO_MEMORY;
-    kvs_free(holding.segments);
-    kvs_free(holding.checkpoints);
+    status = kvs_list_missing(&holding, state, slices) ? KVSTOW_OK : KVSTOW_NO_MEMORY;
+    kvs_holding_free(&holding);
     return status;
 }
 

@@ -12,6 +12,9 @@ typedef struct kvs_outgoing {
     kvs_batch *batch;  /* NULL if the tier lacks nothing. */
 } kvs_outgoing;
 
+/* Appends the objects that a tier with that holding lacks. False without memory. */
+bool kvs_list_missing(const kvs_holding *holding, const kvs_state *state, kvs_slices *slices);
+
 /* Reserves room in the tier for what it lacks of the state. The state's `region_bytes` and the path
  * are borrowed. End it even if this fails. */
 kvstow_status kvs_outgoing_begin(kvs_outgoing *outgoing, kvs_tier *tier, const kvs_path *path,

@@ -2,6 +2,7 @@
 #include "store/park.h"
 
 #include "os/memory.h"
+#include "store/uploader.h"
 
 /* What a park keeps on the heap until it is durable. */
 static uint64_t own_bytes(const kvs_park *park)
@@ -55,9 +56,8 @@ static kvstow_status commit(kvs_park *park, kvstow_status status)
     kvstow_status earlier = status;
     status = kvs_outgoing_end(&park->outgoing, earlier, park->purge_mark);
     if (status && !earlier)
-        kvs_set_message("%" PRIu64 " tokens of \"%.80s\" are not in the %s tier: %s",
-                        park->state.tokens, park->state.layout->spec.name, store->tiers[0]->name,
-                        kvstow_message());
+        kvs_set_message("%" PRIu64 " tokens of \"%.80s\" are not in the disk tier: %s",
+                        park->state.tokens, park->state.layout->spec.name, kvstow_message());
     kvs_path_free(&park->path);
     kvs_lock(&store->lock);
     if (park->operation.copied)
@@ -85,6 +85,8 @@ void kvs_park_advance(kvs_park *park)
         status = commit(park, status);
     else if (!status)
         status = publish(park);
+    if (!status && store->uploader)
+        kvs_uploader_queue(store->uploader, &park->claim, operation);
     kvs_failure_keep(&operation->failure, status);
     kvs_ram_put_slices(store->ram, &park->pieces);
     kvs_ram_unreserve(store->ram, &park->reservation, 0);
@@ -228,22 +230,22 @@ static kvstow_status reserve_below(kvs_park *park)
     kvs_ram_let_go(store->ram, &park->claim.hold);
     park->spills = true;
     kvs_unlock(&store->lock);
-    kvstow_status status = kvs_store_follow_purges(store, 0, &park->purge_mark);
+    kvstow_status status = kvs_store_follow_purges(store, &park->purge_mark);
     if (!status)
         status = kvs_path_init(&park->path, park->claim.layout, park->claim.prompt, store->secret);
     if (!status)
-        status = kvs_outgoing_begin(&park->outgoing, store->tiers[0], &park->path, &park->state);
+        status = kvs_outgoing_begin(&park->outgoing, store->disk, &park->path, &park->state);
     if (!status)
         return KVSTOW_OK;
-    return KVS_FAIL(status, "RAM has no room for the park, and the %s tier cannot take it: %s",
-                    store->tiers[0]->name, kvstow_message());
+    return KVS_FAIL(status, "RAM has no room for the park, and the disk tier cannot take it: %s",
+                    kvstow_message());
 }
 
 kvstow_status kvs_park_reserve(kvs_park *park)
 {
     kvstow_store *store = park->operation.store;
     kvstow_status status = reserve_in_ram(park);
-    if (status == KVSTOW_NO_ROOM && store->tier_count)
+    if (status == KVSTOW_NO_ROOM && store->disk)
         status = reserve_below(park);
     if (status)
         return status;

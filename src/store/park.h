@@ -12,7 +12,7 @@ typedef struct kvs_park {
     kvs_state state;
     kvs_claim claim;
 
-    /* Where the parts go: pieces in RAM or, if it has no room, a batch of the nearest tier. */
+    /* Where the parts go: pieces in RAM or, if it has no room, a batch of the disk. */
     kvs_slices pieces;
     kvs_reservation reservation;
     bool spills;
@@ -47,8 +47,8 @@ kvstow_status kvs_park_reserve(kvs_park *park);
 /* Ends the park with the failure, as soon as its parts have stopped. */
 void kvs_park_fail(kvs_park *park, kvstow_status status);
 
-/* With the lock. A park that goes straight to a tier is copied as soon as its last part is, so that
- * whoever has waited for that part can release the park without abandoning it. */
+/* With the lock. A park that goes straight to the disk is copied as soon as its last part is, so
+ * that whoever has waited for that part can release the park without abandoning it. */
 void kvs_park_note_copied(kvs_park *park);
 
 /* Publishes or abandons the park if the time has come. Call it after any change that may bring it.

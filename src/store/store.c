@@ -6,6 +6,7 @@
 #include "store/operation.h"
 #include "store/source.h"
 #include "store/transit.h"
+#include "store/uploader.h"
 #include "store/writer.h"
 #include "tier/disk.h"
 
@@ -20,6 +21,8 @@
 #define DEFAULT_DISK_FLOOR_BYTES KVS_GIB
 #define DEFAULT_KEPT_CHECKPOINTS 16
 #define DEFAULT_WRITE_TIMEOUT_MS 30000
+#define DEFAULT_REMOTE_TIMEOUT_MS 2000
+#define DEFAULT_REMOTE_REFRESH_SECONDS 86400
 
 kvstow_status kvs_store_check_process(const kvstow_store *store)
 {
@@ -68,15 +71,6 @@ void kvs_store_release(kvstow_store *store)
     kvs_free(store);
 }
 
-kvs_tier *kvs_store_tier(const kvstow_store *store, kvstow_tier bit)
-{
-    for (size_t i = 0; i < store->tier_count; i++) {
-        if (store->tiers[i]->bit == bit)
-            return store->tiers[i];
-    }
-    return NULL;
-}
-
 /* ---- Opening ------------------------------------------------------------------------------- */
 
 static uint64_t setting(uint64_t value, uint64_t by_default)
@@ -97,6 +91,10 @@ static kvstow_status complete_options(kvstow_store_options *options)
     options->kept_checkpoints = setting(options->kept_checkpoints, DEFAULT_KEPT_CHECKPOINTS);
     options->disk_floor_bytes = setting(options->disk_floor_bytes, DEFAULT_DISK_FLOOR_BYTES);
     options->write_timeout_ms = setting(options->write_timeout_ms, DEFAULT_WRITE_TIMEOUT_MS);
+    if (!options->remote_timeout_ms)
+        options->remote_timeout_ms = DEFAULT_REMOTE_TIMEOUT_MS;
+    options->remote_refresh_seconds =
+        setting(options->remote_refresh_seconds, DEFAULT_REMOTE_REFRESH_SECONDS);
     if (options->ram_bytes < SMALLEST_BUDGET_BYTES || options->ram_bytes > LARGEST_BUDGET_BYTES)
         return KVS_FAIL(KVSTOW_INVALID, "ram_bytes is %" PRIu64 "; it must be 16 KiB to 64 TiB",
                         options->ram_bytes);
@@ -128,6 +126,8 @@ static kvstow_store *make_store(const kvstow_store_options *options)
     store->process_id = kvs_process_id();
     store->minimum_tokens = options->minimum_tokens;
     store->write_timeout_ms = options->write_timeout_ms;
+    store->remote_timeout_ms = options->remote_timeout_ms;
+    store->has_lower_tier = options->dir || options->shared;
     if (options->secret) {
         store->secret_digest =
             kvs_digest_of("kvstow secret", options->secret, options->secret_bytes);
@@ -167,9 +167,18 @@ static kvstow_status open_disk(kvstow_store *store, const kvstow_store_options *
                              .kept_checkpoints = options->kept_checkpoints,
                              .secret = store->secret,
                              .logger = &store->logger};
-    kvstow_status status = kvs_disk_open(&disk, &store->tiers[store->tier_count]);
-    store->tier_count += !status;
-    return status;
+    kvs_tier *tier = NULL;
+    kvstow_status status = kvs_disk_open(&disk, &tier);
+    if (status)
+        return status;
+    store->disk = tier;
+    status = tier->calls->follow_purges(tier, &store->purge_mark, NULL, NULL);
+    if (!status)
+        status = kvs_pool_open(KVS_IO_THREADS, &store->read_pool);
+    /* Parks that go straight to the disk do not queue behind the writer. */
+    if (!status)
+        status = kvs_pool_open(2 * KVS_IO_THREADS, &store->write_pool);
+    return status ? status : kvs_writer_open(store, &store->writer);
 #else
     (void)store;
     return KVS_FAIL(KVSTOW_UNAVAILABLE, "this build has no disk tier, so it cannot use \"%s\"",
@@ -177,24 +186,26 @@ static kvstow_status open_disk(kvstow_store *store, const kvstow_store_options *
 #endif
 }
 
-static kvstow_status open_lower_tiers(kvstow_store *store, const kvstow_store_options *options)
+/* Takes the table's `close` away once the tier owes that call. */
+static kvstow_status open_remote(kvstow_store *store, const kvstow_store_options *options,
+                                 kvstow_remote *table)
 {
-    kvstow_status status = options->dir ? open_disk(store, options) : KVSTOW_OK;
-    for (size_t i = 0; !status && i < store->tier_count; i++)
-        status = store->tiers[i]->calls->follow_purges(store->tiers[i], &store->purge_marks[i],
-                                                       NULL, NULL);
-    if (status || !store->tier_count)
+    kvs_remote_options remote = {.timeout_ms = options->remote_timeout_ms,
+                                 .refresh_seconds = options->remote_refresh_seconds,
+                                 .secret = store->secret,
+                                 .logger = &store->logger,
+                                 .went_down = kvs_uploader_note_outage,
+                                 .context = store};
+    kvstow_status status = kvs_remote_open(table, &remote, &store->remote);
+    if (status)
         return status;
-    status = kvs_pool_open(KVS_IO_THREADS, &store->read_pool);
-    /* Parks that go straight to a tier do not queue behind the writer. */
-    if (!status)
-        status = kvs_pool_open(2 * KVS_IO_THREADS, &store->write_pool);
-    if (!status)
-        status = kvs_transit_open(store->copier, &store->transit);
-    return status ? status : kvs_writer_open(store, &store->writer);
+    table->close = NULL;
+    status = kvs_pool_open(KVS_TRANSIT_SLOTS, &store->download_pool);
+    return status ? status : kvs_uploader_open(store, &store->uploader);
 }
 
-static kvstow_status open_parts(kvstow_store *store, const kvstow_store_options *options)
+static kvstow_status open_parts(kvstow_store *store, const kvstow_store_options *options,
+                                kvstow_remote *table)
 {
     kvs_ram_options ram = {options->ram_bytes, options->memory_floor_bytes,
                            options->kept_checkpoints};
@@ -205,26 +216,31 @@ static kvstow_status open_parts(kvstow_store *store, const kvstow_store_options 
         status = kvs_pool_open(PARK_THREADS, &store->park_pool);
     if (!status)
         status = kvs_pool_open(RESUME_THREADS, &store->resume_pool);
-    return status ? status : open_lower_tiers(store, options);
+    if (!status && options->dir)
+        status = open_disk(store, options);
+    if (!status && options->shared)
+        status = open_remote(store, options, table);
+    if (!status && store->has_lower_tier)
+        status = kvs_transit_open(store->copier, &store->transit);
+    return status;
 }
 
-kvstow_status kvstow_store_open(const kvstow_store_options *options, kvstow_store **store)
+static kvstow_status open_store(kvstow_store_options *options, kvstow_remote *table,
+                                kvstow_store **store)
 {
-    if (!store)
-        return KVS_FAIL(KVSTOW_INVALID, "the pointer for the new store is NULL");
-    *store = NULL;
-    kvstow_store_options ours = {0};
     kvstow_status status =
-        options ? kvs_sized_read(&ours, sizeof ours, options, "the store options") : KVSTOW_OK;
+        options->shared ? kvs_remote_read_table(options->shared, table) : KVSTOW_OK;
+    if (!status && !store)
+        status = KVS_FAIL(KVSTOW_INVALID, "the pointer for the new store is NULL");
     if (!status)
-        status = complete_options(&ours);
+        status = complete_options(options);
     if (status)
         return status;
-    kvstow_store *made = make_store(&ours);
+    kvstow_store *made = make_store(options);
     if (!made)
         return KVSTOW_NO_MEMORY;
     kvs_failure failure = {0};
-    kvs_failure_keep(&failure, open_parts(made, &ours));
+    kvs_failure_keep(&failure, open_parts(made, options, table));
     if (failure.status) {
         kvstow_store_close(made);
         return kvs_failure_raise(&failure);
@@ -232,6 +248,21 @@ kvstow_status kvstow_store_open(const kvstow_store_options *options, kvstow_stor
     kvs_arena_warm(kvs_ram_arena(made->ram), 1);
     *store = made;
     return KVSTOW_OK;
+}
+
+kvstow_status kvstow_store_open(const kvstow_store_options *options, kvstow_store **store)
+{
+    if (store)
+        *store = NULL;
+    kvstow_store_options ours = {0};
+    kvstow_remote table = {0};
+    kvstow_status status =
+        options ? kvs_sized_read(&ours, sizeof ours, options, "the store options") : KVSTOW_OK;
+    if (!status)
+        status = open_store(&ours, &table, store);
+    if (table.close)
+        table.close(table.context);
+    return status;
 }
 
 /* ---- Closing ------------------------------------------------------------------------------- */
@@ -252,6 +283,10 @@ static void leave_the_engine(kvstow_store *store)
     kvs_pool_close(store->park_pool);
     kvs_pool_close(store->resume_pool);
     kvs_pool_close(store->read_pool);
+    kvs_pool_close(store->download_pool);
+    kvs_uploader_close(store->uploader);
+    if (store->remote)
+        kvs_remote_let_go(store->remote);
     if (store->ram)
         kvs_arena_detach(kvs_ram_arena(store->ram));
     if (store->transit)
@@ -266,8 +301,9 @@ static void free_the_rest(kvstow_store *store)
 {
     kvs_sources_free_all(store);
     kvs_pool_close(store->write_pool);
-    for (size_t i = 0; i < store->tier_count; i++)
-        store->tiers[i]->calls->close(store->tiers[i]);
+    if (store->disk)
+        store->disk->calls->close(store->disk);
+    kvs_remote_close(store->remote);
     kvs_transit_close(store->transit);
     kvs_ram_close(store->ram);
     kvs_store_release(store);
@@ -282,8 +318,7 @@ kvstow_status kvstow_store_close(kvstow_store *store)
         return status;
     end_calls_and_operations(store);
     kvs_failure failure = {0};
-    if (store->writer)
-        kvs_failure_keep(&failure, kvs_writer_flush(store->writer, store->write_timeout_ms));
+    kvs_failure_keep(&failure, kvs_store_flush(store, store->write_timeout_ms));
     kvs_lock(&store->lock);
     store->closed = true;
     kvs_wake_all(&store->changed);

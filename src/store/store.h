@@ -9,8 +9,7 @@
 #include "os/report.h"
 #include "os/thread.h"
 #include "tier/ram.h"
-
-#define KVS_MOST_TIERS 2
+#include "tier/remote.h"
 
 struct kvstow_store {
     atomic_size_t references; /* The caller's, and one for each hit and operation. */
@@ -27,20 +26,26 @@ struct kvstow_store {
     kvs_ram *ram;
     kvs_pool *park_pool, *resume_pool;
 
-    /* The tiers below RAM, nearest first, and what only they need. */
-    kvs_tier *tiers[KVS_MOST_TIERS];
-    size_t tier_count;
-    kvs_mutex follow_lock; /* Taken before `lock`. */
-    uint64_t purge_marks[KVS_MOST_TIERS];
-    kvs_pool *read_pool, *write_pool;
+    /* The tiers below RAM, each of which may be NULL, and what only they need. */
     struct kvs_transit *transit;
+    kvs_tier *disk;
+    kvs_mutex follow_lock; /* Guards the mark, and is taken before `lock`. */
+    uint64_t purge_mark;
+    kvs_pool *read_pool, *write_pool;
     struct kvs_writer *writer;
+    kvs_remote *remote;
+    uint64_t remote_timeout_ms;
+    kvs_pool *download_pool; /* Apart, so that an outage holds up no read of the disk. */
+    struct kvs_uploader *uploader;
+    bool has_lower_tier;
 
     kvs_mutex lock;
     kvs_condition changed;
     bool closing, closed;
-    size_t calls;        /* Between kvs_store_enter and kvs_store_leave. */
-    size_t purging;      /* Purges between their first and their last pass over RAM. */
+    size_t calls;   /* Between kvs_store_enter and kvs_store_leave. */
+    size_t purging; /* Purges between their first and their last pass over RAM. */
+    uint64_t purge_passes;
+    size_t putting;      /* Puts to the remote store that are under way. */
     kvs_link operations; /* Those that have not ended. */
     kvs_link claims, sources;
     kvstow_store_stats stats;
@@ -57,16 +62,14 @@ kvstow_status kvs_store_check_process(const kvstow_store *store);
 kvstow_store *kvs_store_retain(kvstow_store *store);
 void kvs_store_release(kvstow_store *store);
 
-/* The tier of that kind, or NULL. */
-kvs_tier *kvs_store_tier(const kvstow_store *store, kvstow_tier bit);
-
-/* Drops from RAM what other processes have purged from a tier, and gives the tier's mark. */
-kvstow_status kvs_store_follow_purges(kvstow_store *store, size_t tier_index, uint64_t *mark);
+/* Drops from RAM what other processes have purged from the disk, and gives the disk's mark. */
+kvstow_status kvs_store_follow_purges(kvstow_store *store, uint64_t *mark);
 
 /* Drops it from RAM, and fails or trims the claims on it. */
 void kvs_store_purge_ram(kvstow_store *store, const kvs_purge *purge);
 
 /* As the public calls, from inside kvs_store_enter. `match` has our size, or is NULL. */
+kvstow_status kvs_store_flush(kvstow_store *store, uint64_t timeout_ms);
 kvstow_status kvs_store_find(kvstow_store *store, const kvstow_layout *layout,
                              const kvs_prompt *prompt, uint64_t limit_tokens, kvstow_hit **hit,
                              kvstow_match *match);
@@ -79,5 +82,9 @@ kvstow_status kvs_store_remove(kvstow_store *store, const kvstow_layout *layout,
                                const kvs_prompt *prompt);
 kvstow_status kvs_store_purge(kvstow_store *store, const kvstow_layout *layout,
                               const kvs_prompt *prompt, uint64_t position);
+
+/* Purges a whole layout whose description is lost. `purge_disk` is the disk tier's part. */
+kvstow_status kvs_store_purge_digest(kvstow_store *store, const kvs_digest *layout,
+                                     kvstow_status (*purge_disk)(kvs_tier *, const kvs_digest *));
 
 #endif

@@ -2,6 +2,7 @@
 #include "os/sized.h"
 #include "store/store.h"
 #include "store/transit.h"
+#include "store/uploader.h"
 #include "store/writer.h"
 
 kvstow_status kvstow_store_warm(kvstow_store *store, uint64_t bytes, uint64_t timeout_ms)
@@ -22,13 +23,26 @@ kvstow_status kvstow_store_warm(kvstow_store *store, uint64_t bytes, uint64_t ti
     return status;
 }
 
+kvstow_status kvs_store_flush(kvstow_store *store, uint64_t timeout_ms)
+{
+    uint64_t deadline_ns = kvs_deadline_ns(timeout_ms);
+    kvs_failure failure = {0};
+    if (store->writer)
+        kvs_failure_keep(&failure, kvs_writer_flush(store->writer, timeout_ms));
+    /* Failed uploads are kept for a flush that can name them. */
+    if (store->uploader)
+        kvs_failure_keep(&failure, failure.status
+                                       ? kvs_uploader_await(store->uploader, deadline_ns)
+                                       : kvs_uploader_flush(store->uploader, deadline_ns));
+    return kvs_failure_raise(&failure);
+}
+
 kvstow_status kvstow_store_flush(kvstow_store *store, uint64_t timeout_ms)
 {
     kvstow_status status = kvs_store_enter(store);
     if (status)
         return status;
-    if (store->writer)
-        status = kvs_writer_flush(store->writer, timeout_ms);
+    status = kvs_store_flush(store, timeout_ms);
     kvs_store_leave(store);
     return status;
 }
@@ -48,8 +62,10 @@ kvstow_status kvstow_store_get_stats(kvstow_store *store, kvstow_store_stats *st
         kvstow_store_stats ours = store->stats;
         kvs_ram_add_stats(store->ram, &ours);
         kvs_unlock(&store->lock);
-        for (size_t i = 0; i < store->tier_count; i++)
-            store->tiers[i]->calls->add_stats(store->tiers[i], &ours);
+        if (store->disk)
+            store->disk->calls->add_stats(store->disk, &ours);
+        if (store->remote)
+            kvs_remote_add_stats(store->remote, &ours);
         kvs_sized_write(stats, &ours, sizeof ours);
     }
     kvs_store_leave(store);

@@ -25,13 +25,12 @@ struct kvs_writer {
     void (*orphaned)(kvstow_store *store);
 };
 
-static kvstow_status write_to_tier(kvs_writer *writer, kvs_write *write, size_t tier_index,
-                                   const kvs_path *path)
+static kvstow_status attempt_write(kvs_writer *writer, kvs_write *write, const kvs_path *path)
 {
     kvstow_store *store = writer->store;
     /* The mark comes first: a purge before it has cut the claim, and one after fails the commit. */
     uint64_t purge_mark = 0;
-    kvstow_status status = kvs_store_follow_purges(store, tier_index, &purge_mark);
+    kvstow_status status = kvs_store_follow_purges(store, &purge_mark);
     if (status)
         return status;
     kvs_slices pieces = {0};
@@ -46,7 +45,7 @@ static kvstow_status write_to_tier(kvs_writer *writer, kvs_write *write, size_t 
     state.region_bytes = checkpoint ? checkpoint->region_bytes : NULL;
     kvs_outgoing outgoing = {0};
     if (!status)
-        status = kvs_outgoing_begin(&outgoing, store->tiers[tier_index], path, &state);
+        status = kvs_outgoing_begin(&outgoing, store->disk, path, &state);
     if (!status)
         status = kvs_drain_pieces(store->write_pool, &outgoing, path->layout, &pieces,
                                   &writer->stopping);
@@ -61,26 +60,20 @@ static kvstow_status write_to_tier(kvs_writer *writer, kvs_write *write, size_t 
     return status;
 }
 
-static kvstow_status write_everywhere(kvs_writer *writer, kvs_write *write)
+static kvstow_status write_to_disk(kvs_writer *writer, kvs_write *write)
 {
-    kvstow_store *store = writer->store;
     const kvs_claim *claim = &write->claim;
     kvs_path path;
-    kvstow_status status = kvs_path_init(&path, claim->layout, claim->prompt, store->secret);
-    kvs_failure failure = {0};
-    kvs_failure_keep(&failure, status);
-    for (size_t i = 0; path.chain && i < store->tier_count; i++) {
-        status = KVSTOW_PURGED;
-        for (int attempt = 0; status == KVSTOW_PURGED && attempt < MOST_ATTEMPTS; attempt++)
-            status = write_to_tier(writer, write, i, &path);
-        if (status)
-            kvs_set_message("%" PRIu64 " tokens of \"%.80s\" are not in the %s tier: %s",
-                            claim->prompt->token_count, claim->layout->spec.name,
-                            store->tiers[i]->name, kvstow_message());
-        kvs_failure_keep(&failure, status);
-    }
+    if (kvs_path_init(&path, claim->layout, claim->prompt, writer->store->secret))
+        return KVSTOW_NO_MEMORY;
+    kvstow_status status = KVSTOW_PURGED;
+    for (int attempt = 0; status == KVSTOW_PURGED && attempt < MOST_ATTEMPTS; attempt++)
+        status = attempt_write(writer, write, &path);
     kvs_path_free(&path);
-    return kvs_failure_raise(&failure);
+    if (status)
+        kvs_set_message("%" PRIu64 " tokens of \"%.80s\" are not in the disk tier: %s",
+                        claim->prompt->token_count, claim->layout->spec.name, kvstow_message());
+    return status;
 }
 
 /* With the lock. */
@@ -126,7 +119,7 @@ static void run_writer(void *argument)
         kvs_write *write = KVS_OWNER(writer->queue.next, kvs_write, link);
         kvs_unlock(&store->lock);
         kvstow_status status =
-            atomic_load(&writer->stopping) ? KVSTOW_CLOSED : write_everywhere(writer, write);
+            atomic_load(&writer->stopping) ? KVSTOW_CLOSED : write_to_disk(writer, write);
         if (status && atomic_load(&writer->stopping))
             status = KVS_FAIL(KVSTOW_CLOSED, "the store was closed before the park was durable");
         if (status)

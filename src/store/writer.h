@@ -1,4 +1,4 @@
-/* Writes published parks to the lower tiers, in order, behind the engine's back. A queued write
+/* Writes published parks to the disk, in order, behind the engine's back. A queued write
  * holds its state in RAM and copies nothing, so the budget is the only bound on the queue. */
 #ifndef KVS_STORE_WRITER_H
 #define KVS_STORE_WRITER_H
@@ -14,7 +14,7 @@ typedef struct kvs_write {
     kvstow_operation *park;
     kvs_claim claim;
     kvs_reservation reservation;
-    uint64_t commit_number; /* Of a park that goes straight to a tier. */
+    uint64_t commit_number; /* Of a park that goes straight to the disk. */
 } kvs_write;
 
 kvstow_status kvs_writer_open(kvstow_store *store, kvs_writer **writer);
@@ -22,8 +22,8 @@ kvstow_status kvs_writer_open(kvstow_store *store, kvs_writer **writer);
 /* With the store's lock. The writer drops the claim and gives the reservation back. */
 void kvs_writer_queue(kvs_writer *writer, kvs_write *write);
 
-/* With the store's lock. A park that goes straight to a tier commits by itself, but its caller may
- * have let go of it once it was copied: between these two calls it counts as a queued write. */
+/* With the store's lock. A park that goes straight to the disk commits by itself, but its caller
+ * may have let go of it once it was copied: between these two calls it counts as a queued write. */
 void kvs_writer_begin_commit(kvs_writer *writer, kvs_write *write);
 void kvs_writer_end_commit(kvs_writer *writer, kvs_write *write, kvstow_status status);
 

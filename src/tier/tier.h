@@ -1,10 +1,12 @@
 /* What the store asks of a tier below RAM. Every call may block, and is made without the store's
- * lock, from any thread. */
+ * lock, from any thread. The disk has all of these calls. The remote tier has those for reading,
+ * and tier/remote.h has the rest of it. */
 #ifndef KVS_TIER_TIER_H
 #define KVS_TIER_TIER_H
 
 #include "copy/extent.h"
 #include "index/path.h"
+#include "os/memory.h"
 
 /* Payloads are checksummed in blocks, cut at region ends and at multiples of this. */
 #define KVS_BLOCK_BYTES ((uint64_t)256 * 1024)
@@ -24,7 +26,7 @@ typedef struct kvs_object {
     kvs_digest key; /* The tier's own name for it. Only the tier reads it. */
 } kvs_object;
 
-/* What a tier has of one prompt. The store frees both arrays with kvs_free. */
+/* What a tier has of one prompt. */
 typedef struct kvs_holding {
     /* Rising in `start` and in `matched`. They may overlap, and damage may leave gaps. */
     kvs_object *segments;
@@ -33,6 +35,14 @@ typedef struct kvs_holding {
     size_t checkpoint_count;
     void *lease; /* Keeps all of these from eviction, by any process. NULL if not asked for. */
 } kvs_holding;
+
+/* Frees its arrays, and leaves it empty. The lease is the caller's to release. */
+static inline void kvs_holding_free(kvs_holding *holding)
+{
+    kvs_free(holding->segments);
+    kvs_free(holding->checkpoints);
+    *holding = (kvs_holding){0};
+}
 
 /* An object to write, with what each region has in its payload. */
 typedef struct kvs_new_object {
@@ -47,6 +57,12 @@ typedef struct kvs_purge {
     const kvs_prompt *prompt; /* NULL: the whole layout. */
     uint64_t position;
 } kvs_purge;
+
+/* Tells slow calls that nobody waits for them any more. Either flag will do. */
+typedef struct kvs_stop {
+    const atomic_bool *asked; /* May be NULL. */
+    atomic_bool given_up;
+} kvs_stop;
 
 typedef struct kvs_tier kvs_tier;
 typedef struct kvs_reader kvs_reader;
@@ -69,9 +85,10 @@ typedef struct kvs_tier_calls {
                           uint64_t *region_bytes, kvs_reader **reader);
     /* Reads and verifies a window of the payload; several threads may at once. The window starts
      * at a multiple of KVS_BLOCK_BYTES and ends at one or with the payload. Extents start on a
-     * granule, only the last may end inside one, and the rest of that granule may be written. */
+     * granule, only the last may end inside one, and the rest of that granule may be written.
+     * `stop` may be NULL. */
     kvstow_status (*read)(kvs_reader *reader, uint64_t offset, const kvs_extent *extents,
-                          size_t extent_count);
+                          size_t extent_count, const kvs_stop *stop);
     void (*close_reader)(kvs_reader *reader);
 
     /* Writing. `begin` reserves room for objects of one path, evicting what it must but nothing
@@ -109,8 +126,8 @@ typedef struct kvs_tier_calls {
 /* The first member of each tier's own struct. */
 struct kvs_tier {
     const kvs_tier_calls *calls;
-    const char *name;
     kvstow_tier bit;
+    uint64_t window_bytes; /* What one read should take where memory allows: whole blocks. */
 };
 
 #endif

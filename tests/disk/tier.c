@@ -130,7 +130,7 @@ static void ranges_written_in_any_order_come_back_and_padding_is_zero(void **sta
         kvs_extent *extents = test_allocate(count, sizeof *extents);
         for (uint64_t i = 0, at = 0; i < count; i++, at += KVS_GRANULE_BYTES)
             extents[i] = (kvs_extent){copy + at, kvs_min(KVS_GRANULE_BYTES, bytes - at)};
-        assert_ok(tier->calls->read(reader, 0, extents, count));
+        assert_ok(tier->calls->read(reader, 0, extents, count, NULL));
         tier->calls->close_reader(reader);
         assert_int_equal(region_bytes[0] + region_bytes[1], bytes);
         assert_true(memcmp(copy, payload, bytes) == 0);

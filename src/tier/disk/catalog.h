@@ -2,35 +2,11 @@
 #ifndef KVS_TIER_DISK_CATALOG_H
 #define KVS_TIER_DISK_CATALOG_H
 
+#include "tier/listing.h"
 #include "tier/tier.h"
-
-#include <kvstow/folder.h>
-
-#define KVS_ID_DIGITS 16
-
-typedef struct kvs_listed_conversation {
-    kvstow_listed_conversation facts;
-    char id[KVS_ID_DIGITS + 1];
-    uint64_t used_ns;
-} kvs_listed_conversation;
-
-typedef struct kvs_listed_layout {
-    kvstow_listed_layout facts; /* It has a reference to its layout. */
-    char id[KVS_ID_DIGITS + 1];
-    kvs_digest digest;
-} kvs_listed_layout;
-
-/* The ids in `facts` are not set. */
-struct kvstow_listing {
-    kvs_listed_conversation *conversations;
-    size_t conversation_count, conversation_capacity;
-    kvs_listed_layout *layouts;
-    size_t layout_count, layout_capacity;
-};
 
 /* Fills a zeroed listing, which must be emptied whatever it returns. */
 kvstow_status kvs_disk_list(kvs_tier *tier, kvstow_listing *listing);
-void kvs_listing_empty(kvstow_listing *listing);
 
 /* A listed conversation's layout and prompt, which the caller releases. `tokens` picks a prefix; 0
  * is all of it. */

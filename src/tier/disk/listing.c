@@ -4,7 +4,6 @@
 #include "tier/disk/layouts.h"
 #include "tier/disk/search.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 /* A segment with the checkpoints on it, or a pin. */
@@ -26,16 +25,11 @@ typedef struct tree {
     kvs_spelling spelling;
 } tree;
 
-static int order(int64_t left, int64_t right)
-{
-    return (left > right) - (left < right);
-}
-
 static int compare_nodes(const void *a, const void *b)
 {
     const node *left = a, *right = b;
-    int by_start = order((int64_t)left->start, (int64_t)right->start);
-    int by_tip = order(left->tip, right->tip);
+    int by_start = kvs_order(left->start, right->start);
+    int by_tip = kvs_order((uint64_t)left->tip, (uint64_t)right->tip);
     return by_start ? by_start : by_tip ? by_tip : left->is_pin - right->is_pin;
 }
 
@@ -154,48 +148,19 @@ static void add_up(tree *all)
     }
 }
 
-static void write_id(char id[KVS_ID_DIGITS + 1], int64_t short_key)
-{
-    snprintf(id, KVS_ID_DIGITS + 1, "%016" PRIx64, (uint64_t)short_key);
-}
-
-static void list_layout(kvs_turn *turn, sqlite3_stmt *query, kvs_listed_layout *listed)
-{
-    *listed = (kvs_listed_layout){.facts = {.size = sizeof listed->facts, .name = ""}};
-    kvs_column_digest(query, 0, &listed->digest);
-    write_id(listed->id, kvs_short_key(&listed->digest));
-    listed->facts.objects = (uint64_t)sqlite3_column_int64(query, 1);
-    listed->facts.bytes = (uint64_t)sqlite3_column_int64(query, 2);
-    const kvstow_layout *layout = listed->facts.layout = kvs_layout_load(turn, &listed->digest);
-    if (layout) {
-        listed->facts.name = layout->spec.name;
-        listed->facts.generation = layout->spec.generation;
-        listed->facts.shard_index = layout->spec.shard_index;
-        listed->facts.shard_count = layout->spec.shard_count;
-    }
-}
-
-static int compare_layouts(const void *a, const void *b)
-{
-    const kvs_listed_layout *left = a, *right = b;
-    int by_name = strcmp(left->facts.name, right->facts.name);
-    int by_shard = order((int64_t)left->facts.shard_index, (int64_t)right->facts.shard_index);
-    return by_name ? by_name : by_shard ? by_shard : strcmp(left->id, right->id);
-}
-
 static void list_layouts(kvs_turn *turn, kvstow_listing *listing)
 {
     sqlite3_stmt *query =
         kvs_query(turn, "SELECT digest, objects, bytes FROM layouts WHERE objects > 0", NULL);
     while (kvs_step(turn, query)) {
-        if (kvs_grow(&listing->layouts, &listing->layout_capacity, listing->layout_count + 1,
-                     sizeof *listing->layouts))
-            list_layout(turn, query, &listing->layouts[listing->layout_count++]);
-        else
+        kvs_digest digest;
+        kvs_column_digest(query, 0, &digest);
+        uint64_t objects = (uint64_t)sqlite3_column_int64(query, 1);
+        uint64_t bytes = (uint64_t)sqlite3_column_int64(query, 2);
+        if (!kvs_listing_add_layout(listing, &digest, kvs_layout_load(turn, &digest), objects,
+                                    bytes))
             kvs_turn_check(turn, KVSTOW_NO_MEMORY);
     }
-    if (listing->layout_count)
-        qsort(listing->layouts, listing->layout_count, sizeof *listing->layouts, compare_layouts);
 }
 
 static void list_conversation(kvs_turn *turn, kvstow_listing *listing, const node *each)
@@ -204,34 +169,15 @@ static void list_conversation(kvs_turn *turn, kvstow_listing *listing, const nod
     while (layout < listing->layout_count &&
            kvs_short_key(&listing->layouts[layout].digest) != each->layout)
         layout++;
-    if (layout == listing->layout_count)
-        return;
-    if (!kvs_grow(&listing->conversations, &listing->conversation_capacity,
-                  listing->conversation_count + 1, sizeof *listing->conversations)) {
+    kvstow_listed_conversation facts = {.layout_index = layout,
+                                        .tokens = each->end,
+                                        .checkpoints = each->checkpoints,
+                                        .own_bytes = each->own_bytes,
+                                        .shared_bytes = each->total_bytes - each->own_bytes,
+                                        .pinned = each->is_pinned};
+    if (layout < listing->layout_count &&
+        !kvs_listing_add_conversation(listing, &facts, (uint64_t)each->tip, each->used))
         kvs_turn_check(turn, KVSTOW_NO_MEMORY);
-        return;
-    }
-    kvs_listed_conversation *listed = &listing->conversations[listing->conversation_count++];
-    listed->facts =
-        (kvstow_listed_conversation){.size = sizeof listed->facts,
-                                     .layout_index = layout,
-                                     .tokens = each->end,
-                                     .checkpoints = each->checkpoints,
-                                     .own_bytes = each->own_bytes,
-                                     .shared_bytes = each->total_bytes - each->own_bytes,
-                                     .last_use = each->used / 1000000000,
-                                     .pinned = each->is_pinned};
-    listed->used_ns = each->used;
-    write_id(listed->id, each->tip);
-    listing->layouts[layout].facts.conversations++;
-}
-
-static int compare_conversations(const void *a, const void *b)
-{
-    const kvs_listed_conversation *left = a, *right = b;
-    int by_layout = order((int64_t)left->facts.layout_index, (int64_t)right->facts.layout_index);
-    int by_use = order((int64_t)right->used_ns, (int64_t)left->used_ns);
-    return by_layout ? by_layout : by_use ? by_use : strcmp(left->id, right->id);
 }
 
 static void list(kvs_turn *turn, void *context)
@@ -253,18 +199,5 @@ static void list(kvs_turn *turn, void *context)
 
 kvstow_status kvs_disk_list(kvs_tier *tier, kvstow_listing *listing)
 {
-    kvstow_status status = kvs_turn_run(kvs_disk_of(tier), KVS_PATIENT, list, listing);
-    if (!status && listing->conversation_count)
-        qsort(listing->conversations, listing->conversation_count, sizeof *listing->conversations,
-              compare_conversations);
-    return status;
-}
-
-void kvs_listing_empty(kvstow_listing *listing)
-{
-    for (size_t i = 0; i < listing->layout_count; i++)
-        kvstow_layout_release((kvstow_layout *)listing->layouts[i].facts.layout);
-    kvs_free(listing->layouts);
-    kvs_free(listing->conversations);
-    *listing = (kvstow_listing){0};
+    return kvs_turn_run(kvs_disk_of(tier), KVS_PATIENT, list, listing);
 }

@@ -87,8 +87,9 @@ kvstow_status kvs_disk_open_reader(kvs_tier *tier, const kvs_path *path, const k
 }
 
 kvstow_status kvs_disk_read(kvs_reader *reader, uint64_t offset, const kvs_extent *extents,
-                            size_t extent_count)
+                            size_t extent_count, const kvs_stop *stop)
 {
+    (void)stop;
     return judge(reader,
                  kvs_object_read(reader->disk, &reader->head, offset, extents, extent_count));
 }

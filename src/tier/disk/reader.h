@@ -7,7 +7,7 @@
 kvstow_status kvs_disk_open_reader(kvs_tier *tier, const kvs_path *path, const kvs_object *object,
                                    uint64_t *region_bytes, kvs_reader **reader);
 kvstow_status kvs_disk_read(kvs_reader *reader, uint64_t offset, const kvs_extent *extents,
-                            size_t extent_count);
+                            size_t extent_count, const kvs_stop *stop);
 void kvs_disk_close_reader(kvs_reader *reader);
 
 typedef struct kvs_damage {

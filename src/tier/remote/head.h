@@ -1,0 +1,24 @@
+/* Fetches and checks the heads of remote objects. Each call leaves its head fit for kvs_head_free.
+ * KVSTOW_MISS if the object is gone, KVSTOW_DAMAGED, or KVSTOW_UNSUPPORTED for a newer format. */
+#ifndef KVS_TIER_REMOTE_HEAD_H
+#define KVS_TIER_REMOTE_HEAD_H
+
+#include "tier/remote/request.h"
+
+/* Reads a head from the first bytes of an object of `object_bytes`, which must be the entry's. */
+kvstow_status kvs_entry_decode_head(const kvs_remote *remote, const kvs_entry *entry,
+                                    const unsigned char *bytes, uint64_t byte_count,
+                                    uint64_t object_bytes, kvs_head *head);
+
+/* A head that fails is fetched once more, since the fault may have been on the way. */
+kvstow_status kvs_entry_fetch_head(const kvs_errand *errand, const kvs_entry *entry,
+                                   kvs_head *head);
+
+/* The same for any secret: the head need only be sound in itself. */
+kvstow_status kvs_entry_fetch_any_head(const kvs_errand *errand, const kvs_entry *entry,
+                                       kvs_head *head);
+
+/* The position up to which a head agrees with the path; 0 if it is under another parent. */
+uint64_t kvs_head_common(const kvs_head *head, const kvs_path *path);
+
+#endif

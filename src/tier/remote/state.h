@@ -1,0 +1,34 @@
+/* The remote tier's state, and the rules that all its files keep.
+ *
+ * 1. A name says only where to look. Bytes are used once the head agrees with the prompt and each
+ *    block with its checksum.
+ * 2. The first put of a name stays, so that readers are not disturbed. Only an object that has
+ *    failed verification here is written over.
+ * 3. Nothing is deleted but by a purge, a remove, a repair or a gc, so one machine with bad memory
+ *    cannot empty the store of a fleet.
+ * 4. An outage costs one deadline: after it, only a probe or a call that insists makes requests. */
+#ifndef KVS_TIER_REMOTE_STATE_H
+#define KVS_TIER_REMOTE_STATE_H
+
+#include "os/memory.h"
+#include "os/spread.h"
+#include "os/thread.h"
+#include "tier/remote.h"
+#include "tier/remote/suspects.h"
+
+struct kvs_remote {
+    kvs_tier tier;
+    kvstow_remote table;
+    kvs_remote_options options;
+    kvs_pool *pool;
+
+    kvs_mutex lock; /* Guards the next two. */
+    uint64_t pause_ms;
+    char outage[KVS_MESSAGE_BYTES];
+    atomic_uint_fast64_t probe_due_ns;
+
+    kvs_suspects suspects;
+    atomic_uint_fast64_t outages, requests, written_bytes, read_bytes, damaged_objects;
+};
+
+#endif
