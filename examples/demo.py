@@ -26,6 +26,11 @@ QUESTIONS = (
     "Who is one of the buyers?",
     "What happened on day 1?",
 )
+INTRODUCTION = """\
+Two conversations about long ledgers take turns. Each question is answered twice: without kvstow,
+which reads the whole prompt again, and with it, which reads only what is new.
+Loading the model. The first run downloads it.
+"""
 ROW = "{:<12} {:>4} {:>7} {:>7} {:>10} {:>10} {:>8}  {}"
 
 Chats = dict[str, list[dict[str, str]]]
@@ -129,6 +134,7 @@ def main() -> None:
             Demo(store, options).take_turn(chats)
         return
 
+    print(INTRODUCTION, flush=True)
     chats = {
         topic: [{"role": "system", "content": ledger(topic, options.days)}] for topic in TOPICS
     }

@@ -12,9 +12,14 @@ target_compile_definitions(test_platform_loading PRIVATE
 
 if(NOT WIN32)
   file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/kvstow/*.h)
+  list(FILTER headers EXCLUDE REGEX "/s3[.]h$")
   if(NOT KVSTOW_DISK)
     list(FILTER headers EXCLUDE REGEX "/(conversation_file|folder)[.]h$")
   endif()
   add_test(NAME exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh
     $<TARGET_FILE:kvstow> ${headers})
+endif()
+if(TARGET kvstow_s3)
+  add_test(NAME exports_s3 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh
+    $<TARGET_FILE:kvstow_s3> ${PROJECT_SOURCE_DIR}/include/kvstow/s3.h)
 endif()
