@@ -1,7 +1,7 @@
 /* Preloaded into the program, it makes it seem to run as root. */
 #include <unistd.h>
 
-uid_t geteuid(void)
+__attribute__((visibility("default"))) uid_t geteuid(void)
 {
     return 0;
 }

@@ -121,13 +121,16 @@ static kvs_identity_outcome describe(char *const *command, char *const *environm
 {
     kvs_flags flags;
     assert_true(kvs_flags_read(&flags, command, environment));
+    kvs_watch watch = {0};
     kvs_identity_source source = {.flags = &flags,
+                                  .watch = &watch,
                                   .dir = ".",
                                   .model_path = files[0],
                                   .build = "b1",
                                   .context_tokens = context_tokens,
                                   .started.tv_sec = started};
     kvs_identity_outcome outcome = kvs_identity_describe(&source, identity);
+    kvs_watch_free(&watch);
     kvs_flags_free(&flags);
     return outcome;
 }
