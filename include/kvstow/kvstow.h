@@ -81,6 +81,9 @@ typedef struct kvstow_medium {
     size_t digest_bytes;
 } kvstow_medium;
 
+/* A find, a probe and its hit's shortening do not ask the remote store. Other calls ignore it. */
+#define KVSTOW_PROMPT_LOCAL 1u
+
 typedef struct kvstow_prompt {
     size_t size;
     const uint32_t *tokens;
@@ -89,6 +92,7 @@ typedef struct kvstow_prompt {
     size_t medium_count;
     const void *salt; /* A tenant, an adapter, steering: nothing is shared across salts. */
     size_t salt_bytes;
+    uint64_t flags;
 } kvstow_prompt;
 
 /* ---- Placements: where the state lives for one call ---------------------------------------- */

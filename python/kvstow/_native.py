@@ -95,6 +95,7 @@ prompt = struct(
     medium_count=c_size_t,
     salt=c_char_p,
     salt_bytes=c_size_t,
+    flags=c_uint64,
 )
 place = struct(
     "place",

@@ -78,6 +78,9 @@ kvstow_status kvs_prompt_read(const kvstow_prompt *theirs, kvs_prompt **prompt)
     kvstow_status status = kvs_sized_read(&ours, sizeof ours, theirs, "the prompt");
     if (!status)
         status = check(&ours);
+    if (!status && ours.flags & ~(uint64_t)KVSTOW_PROMPT_LOCAL)
+        status =
+            KVS_FAIL(KVSTOW_UNSUPPORTED, "the prompt has unknown flags: %#" PRIx64, ours.flags);
     if (status)
         return status;
     kvs_prompt *made = kvs_prompt_allocate(ours.token_count, ours.medium_count);
@@ -91,6 +94,7 @@ kvstow_status kvs_prompt_read(const kvstow_prompt *theirs, kvs_prompt **prompt)
     if (ours.token_count)
         memcpy(made->tokens, ours.tokens, ours.token_count * sizeof *ours.tokens);
     made->salt = kvs_digest_of("kvstow salt", ours.salt, ours.salt_bytes);
+    made->local = ours.flags & KVSTOW_PROMPT_LOCAL;
     *prompt = made;
     return KVSTOW_OK;
 }

@@ -20,6 +20,7 @@ typedef struct kvs_prompt {
     uint64_t token_count;
     kvs_medium *media;
     size_t medium_count;
+    bool local; /* KVSTOW_PROMPT_LOCAL. */
 } kvs_prompt;
 
 /* Checks and copies the caller's prompt. */

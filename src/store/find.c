@@ -25,7 +25,7 @@ kvstow_status kvs_store_find(kvstow_store *store, const kvstow_layout *layout,
 {
     kvstow_match unwanted;
     kvstow_hit *made = kvs_allocate(1, sizeof *made);
-    kvs_search_terms terms = {layout, prompt, limit_tokens, false};
+    kvs_search_terms terms = {layout, prompt, limit_tokens, prompt->local};
     kvstow_status status =
         made ? kvs_source_find(store, &terms, &made->source, match ? match : &unwanted)
              : KVSTOW_NO_MEMORY;
@@ -55,7 +55,7 @@ static kvstow_status look_up(kvstow_store *store, const kvstow_layout *layout,
     if (!status) {
         kvs_prompt *prompt = NULL;
         status = kvs_prompt_read(theirs, &prompt);
-        kvs_search_terms terms = {layout, prompt, limit_tokens, false};
+        kvs_search_terms terms = {layout, prompt, limit_tokens, prompt && prompt->local};
         if (!status)
             status = hit ? kvs_store_find(store, layout, prompt, limit_tokens, hit, &ours)
                          : kvs_source_find(store, &terms, NULL, &ours);
@@ -115,7 +115,8 @@ kvstow_status kvstow_hit_shorten(kvstow_hit *hit, uint64_t limit_tokens, kvstow_
     if (status)
         return status;
     kvstow_match ours = source->match;
-    kvs_search_terms terms = {source->claim.layout, source->claim.prompt, limit_tokens, false};
+    const kvs_prompt *prompt = source->claim.prompt;
+    kvs_search_terms terms = {source->claim.layout, prompt, limit_tokens, prompt->local};
     if (limit_tokens < source->match.tokens)
         status = kvs_source_find(hit->store, &terms, &other, &ours);
     if (other) {

@@ -46,7 +46,7 @@ static kvstow_status act_on_remote(kvstow_store *store, action what, const kvs_p
     }
     if (what != REMOVE)
         return KVSTOW_MISS;
-    kvs_search_terms terms = {path->layout, path->prompt, UINT64_MAX, .nearby_only = true};
+    kvs_search_terms terms = {path->layout, path->prompt, UINT64_MAX, .local = true};
     kvstow_match kept;
     kvstow_status status = kvs_source_find(store, &terms, NULL, &kept);
     if (status && status != KVSTOW_MISS)

@@ -48,12 +48,12 @@ static void go_without_remote(search *each)
 }
 
 /* The tier itself logs an outage, once. */
-static void ask_remote(search *each, uint64_t nearby_tokens)
+static void ask_remote(search *each, uint64_t local_tokens)
 {
     kvs_source *source = each->source;
     kvstow_store *store = source->store;
     each->query.path = &source->path;
-    each->query.first_token = nearby_tokens;
+    each->query.first_token = local_tokens;
     each->query.limit_tokens = each->limit_tokens;
     if (!each->query.deadline_ns)
         each->query.deadline_ns = kvs_deadline_ns(store->remote_timeout_ms);
@@ -320,7 +320,7 @@ kvstow_status kvs_source_find(kvstow_store *store, const kvs_search_terms *terms
                    .limit_tokens = terms->limit_tokens,
                    .holding = source != NULL,
                    .tiers = {store->disk}};
-    if (store->remote && !terms->nearby_only)
+    if (store->remote && !terms->local)
         each.tiers[REMOTE] = kvs_remote_tier(store->remote);
     kvstow_status status = run_search(&each);
     kvs_holding_free(&each.holdings[REMOTE]);

@@ -26,7 +26,7 @@ typedef struct kvs_search_terms {
     const kvstow_layout *layout;
     const kvs_prompt *prompt;
     uint64_t limit_tokens;
-    bool nearby_only; /* Leaves the remote tier out. */
+    bool local; /* Leaves the remote tier out. */
 } kvs_search_terms;
 
 /* Fills `match` on a miss too. A NULL `source` only probes. */

@@ -133,7 +133,7 @@ static kvstow_status put_missing(attempt *self, kvs_upload *upload, const kvs_ho
                                  uint64_t tokens)
 {
     const kvs_claim *claim = upload->claim;
-    kvs_search_terms terms = {claim->layout, claim->prompt, tokens, .nearby_only = true};
+    kvs_search_terms terms = {claim->layout, claim->prompt, tokens, .local = true};
     kvstow_match match;
     kvstow_status status = kvs_source_find(upload->store, &terms, &self->source, &match);
     upload->fell_short = match.tokens < tokens;

@@ -30,7 +30,7 @@ static const kvstow_prompt *golden_prompt(uint64_t count)
     for (uint32_t i = 0; i < count; i++)
         tokens[i] = i * 0x9e3779b1U;
     kvstow_prompt *prompt = test_allocate(1, sizeof *prompt);
-    *prompt = (kvstow_prompt){sizeof *prompt, tokens, count, &medium, 1, "tenant", 6};
+    *prompt = (kvstow_prompt){sizeof *prompt, tokens, count, &medium, 1, "tenant", 6, 0};
     return prompt;
 }
 

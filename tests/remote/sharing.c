@@ -39,6 +39,24 @@ static void a_resume_promotes_and_a_whole_hit_nearby_asks_nothing(void **state)
     assert_int_equal(bucket->requests, requests);
 }
 
+static void a_local_find_asks_nothing(void **state)
+{
+    (void)state;
+    test_bucket *bucket = test_bucket_make();
+    const kvstow_layout *layout = test_plain_layout(64, 16);
+    kvstow_prompt prompt = *test_prompt(1, 100);
+    kvstow_store *node = test_node(bucket);
+    test_share(node, layout, test_prompt(1, 30));
+    test_share(test_node(bucket), layout, &prompt);
+    uint64_t requests = bucket->requests;
+    prompt.flags = KVSTOW_PROMPT_LOCAL;
+    assert_int_equal(test_probe(node, layout, &prompt).tokens, 30);
+    assert_int_equal(test_resume(node, layout, &prompt), 30);
+    assert_int_equal(bucket->requests, requests);
+    prompt.flags = 2;
+    assert_fails(KVSTOW_UNSUPPORTED, "flags", kvstow_probe(node, layout, &prompt, 1, NULL));
+}
+
 static void objects_of_many_windows_come_back_with_and_without_room_in_ram(void **state)
 {
     (void)state;
@@ -213,6 +231,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_conversation_moves_between_nodes_each_turn),
         TEST(a_resume_promotes_and_a_whole_hit_nearby_asks_nothing),
+        TEST(a_local_find_asks_nothing),
         TEST(objects_of_many_windows_come_back_with_and_without_room_in_ram),
         TEST(what_the_bucket_has_is_not_uploaded_again),
         TEST(another_salt_model_medium_or_secret_misses),
