@@ -58,8 +58,6 @@ file(GLOB headers CONFIGURE_DEPENDS include/kvstow/*.h)
 set(modules libsodium libxxhash)
 if(KVSTOW_DISK)
   list(APPEND modules sqlite3)
-else()
-  list(FILTER headers EXCLUDE REGEX "/(conversation_file|folder)[.]h$")
 endif()
 install_library(kvstow "Parks an LLM conversation's state and resumes it exactly"
   MODULES ${modules})
