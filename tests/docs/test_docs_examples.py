@@ -3,6 +3,7 @@
 tests/python/test_manual.py runs those of docs/python.md, and tests/install those that link.
 """
 
+import dataclasses
 import json
 import os
 import re
@@ -16,9 +17,10 @@ import pytest
 import kvstow
 from manual import PAGES, ROOT, blocks, prose
 
-sys.path.append(str(ROOT / "tests" / "serve"))
+sys.path += [str(ROOT / "tests" / name) for name in ("s3", "serve")]
 import servers
 import tiny_models
+from bucket import bucket, weed  # noqa: F401
 
 PROGRAM = servers.PROGRAM
 SHELL = ("sh", "console")
@@ -36,6 +38,15 @@ def own_home(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("AWS_", "XDG_", "KVSTOW_DIR", "KVSTOW_SHARED")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def local(block, request):
+    """The block, with a bucket on loopback in place of any that it names."""
+    if "s3://" not in block.text:
+        return block
+    url = request.getfixturevalue("bucket").url
+    return dataclasses.replace(block, text=re.sub(r"s3://[\w./-]+", url, block.text))
 
 
 def run(*words, **options):
@@ -98,9 +109,9 @@ def small_model():
 @pytest.mark.parametrize(
     **names(each for each in blocks("python") if each.page.name != "python.md")
 )
-def test_python_runs_with_a_small_model(block):
+def test_python_runs_with_a_small_model(local):
     variables = small_model()
-    exec(compile("\n" * (block.line - 1) + block.text, block.page, "exec"), variables)
+    exec(compile("\n" * (local.line - 1) + local.text, local.page, "exec"), variables)
     for store in [each for each in variables.values() if isinstance(each, kvstow.Store)]:
         store.close()
 
@@ -183,8 +194,8 @@ def serve_one_request(words, folder):
 @pytest.mark.parametrize(
     **names(each for each in blocks(*SHELL, *SETTINGS) if any(kvstow_commands(each)))
 )
-def test_kvstow_commands_run(block, conversation, tmp_path):
-    for typed in kvstow_commands(block):
+def test_kvstow_commands_run(local, conversation, tmp_path):
+    for typed in kvstow_commands(local):
         if typed[0] == "serve" and not servers.LLAMA_SERVER:
             (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no llama-server")
         words = list(with_stand_ins(typed, conversation, tmp_path))
