@@ -7,12 +7,15 @@
 
 #include <stdio.h>
 
-static int collect(kvstow_store *store, bool json)
+static int collect(const kvs_session *session, bool json)
 {
     kvstow_upkeep_options options = {sizeof options, .progress = kvs_progress_update};
     kvstow_upkeep_report report = {.size = sizeof report};
     kvs_progress_begin("gc");
-    kvstow_status status = store ? kvstow_folder_gc(store, &options, &report) : KVSTOW_OK;
+    kvstow_status status = KVSTOW_OK;
+    if (session->store)
+        status = (session->shared.url ? kvstow_remote_gc : kvstow_folder_gc)(session->store,
+                                                                             &options, &report);
     kvs_progress_clear();
     if (status != KVSTOW_OK)
         return kvs_exit_code(status);
@@ -31,13 +34,17 @@ static int run(int argc, char **argv)
     kvs_session session = KVS_NEW_SESSION;
     bool json = false;
     const kvs_option options[] = {
-        KVS_SESSION_OPTIONS(session), kvs_quota_option(&session), kvs_json_option(&json), {0}};
+        KVS_SESSION_OPTIONS(session),
+        KVS_SHARED_OPTIONS(session.shared, "tidy the bucket s3://BUCKET/PREFIX, not the folder"),
+        kvs_quota_option(&session),
+        kvs_json_option(&json),
+        {0}};
     int code;
     if (!kvs_parse_options(&kvs_command_gc, options, argc, argv, NULL, &code))
         return code;
-    code = kvs_session_open(&session, session.disk_bytes == KVSTOW_NONE ? KVS_ABSENT_IS_EMPTY
-                                                                        : KVS_ABSENT_FAILS);
-    return kvs_session_close(&session, code == KVS_EXIT_OK ? collect(session.store, json) : code);
+    code = kvs_session_open_either(&session, session.disk_bytes == KVSTOW_NONE ? KVS_ABSENT_IS_EMPTY
+                                                                               : KVS_ABSENT_FAILS);
+    return kvs_session_close(&session, code == KVS_EXIT_OK ? collect(&session, json) : code);
 }
 
 const kvs_command kvs_command_gc = {
@@ -45,7 +52,8 @@ const kvs_command kvs_command_gc = {
     .summary = "remove debris, and evict down to the quota",
     .description =
         "Removes what dead processes left and what no prompt can reach, evicts the least\n"
-        "valuable state down to the quota, and compacts the index. Pins stay.",
+        "valuable state down to the quota, and compacts the index. Pins stay.\n"
+        "In a bucket it removes what is superseded or unreachable, and over an hour old.",
     .example = "kvstow gc --disk 20GiB",
     .run = run,
 };

@@ -1,4 +1,4 @@
-/* kvstow ls: the conversations in a folder, by model. */
+/* kvstow ls: the conversations in a folder or a bucket, by model. */
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/session.h"
@@ -86,8 +86,10 @@ static int show(const kvs_session *session, bool json)
 {
     kvstow_listing *listing = NULL;
     json_t *array = json ? json_array() : NULL;
-    kvstow_status status =
-        session->store ? kvstow_folder_list(session->store, &listing) : KVSTOW_OK;
+    kvstow_status status = KVSTOW_OK;
+    if (session->store)
+        status = (session->shared.url ? kvstow_remote_list : kvstow_folder_list)(session->store,
+                                                                                 &listing);
     int code = kvs_exit_code(status == KVSTOW_OK ? list(listing, array) : status);
     if (code == KVS_EXIT_OK && json)
         code = kvs_print_json(json_incref(array));
@@ -102,11 +104,15 @@ static int run(int argc, char **argv)
 {
     kvs_session session = KVS_NEW_SESSION;
     bool json = false;
-    const kvs_option options[] = {KVS_SESSION_OPTIONS(session), kvs_json_option(&json), {0}};
+    const kvs_option options[] = {
+        KVS_SESSION_OPTIONS(session),
+        KVS_SHARED_OPTIONS(session.shared, "list the bucket s3://BUCKET/PREFIX, not the folder"),
+        kvs_json_option(&json),
+        {0}};
     int code;
     if (!kvs_parse_options(&kvs_command_ls, options, argc, argv, NULL, &code))
         return code;
-    code = kvs_session_open(&session, KVS_ABSENT_IS_EMPTY);
+    code = kvs_session_open_either(&session, KVS_ABSENT_IS_EMPTY);
     return kvs_session_close(&session, code == KVS_EXIT_OK ? show(&session, json) : code);
 }
 

@@ -8,7 +8,10 @@
 static int run(int argc, char **argv)
 {
     kvs_session session = KVS_NEW_SESSION;
-    const kvs_option options[] = {KVS_SESSION_OPTIONS(session), {0}};
+    const kvs_option options[] = {
+        KVS_SESSION_OPTIONS(session),
+        KVS_SHARED_OPTIONS(session.shared, "remove from the bucket s3://BUCKET/PREFIX too"),
+        {0}};
     kvs_operands ids;
     int code;
     if (!kvs_parse_options(&kvs_command_rm, options, argc, argv, &ids, &code))

@@ -1,31 +1,39 @@
 /* kvstow serve: runs llama-server behind a prompt cache that survives restarts. */
 #include "serve/serve.h"
 #include "cli/commands.h"
-#include "cli/folder.h"
 #include "cli/output.h"
+#include "cli/session.h"
 
 #include <limits.h>
 
 static int run(int argc, char **argv)
 {
-    kvs_serve_options serve = {.log = kvs_say_log};
+    kvs_serve_options serve = {.store = {.log = kvs_say_log}};
+    kvs_session session = KVS_NEW_SESSION;
     const kvs_option options[] = {
-        kvs_dir_option(&serve.dir),
-        {"ram", KVS_OPTION_BYTES, &serve.ram_bytes, "SIZE",
+        KVS_SESSION_OPTIONS(session),
+        {"ram", KVS_OPTION_BYTES, &serve.store.ram_bytes, "SIZE",
          "RAM for state and scratch files (default: a quarter of memory)"},
-        {"disk", KVS_OPTION_BYTES, &serve.disk_bytes, "SIZE",
+        {"disk", KVS_OPTION_BYTES, &serve.store.disk_bytes, "SIZE",
          "the folder's quota (default: the last one, or 64G)"},
         {"scratch", KVS_OPTION_TEXT, &serve.scratch, "DIR",
          "where state passes through (default: /dev/shm)"},
+        KVS_SHARED_OPTIONS(session.shared, "share state through the bucket s3://BUCKET/PREFIX"),
         {0}};
     kvs_operands operands;
     int code;
     if (!kvs_parse_options(&kvs_command_serve, options, argc, argv, &operands, &code))
         return code;
     serve.command = operands.words;
-    serve.dir = kvs_resolve_dir(serve.dir);
-    if (!serve.dir)
+    serve.store.dir = kvs_resolve_dir(session.dir);
+    if (!serve.store.dir)
         return KVS_EXIT_USAGE;
+    char secret[KVS_MOST_SECRET_BYTES + 1];
+    code = kvs_read_secret(session.secret_file, secret, &serve.store);
+    if (code == KVS_EXIT_OK)
+        code = kvs_shared_open(&session.shared, &serve.store);
+    if (code != KVS_EXIT_OK)
+        return code;
     kvstow_status status = kvs_serve(&serve);
     if (status == KVSTOW_OK)
         return KVS_EXIT_OK;

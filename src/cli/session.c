@@ -12,7 +12,6 @@
 
 /* Subcommands only pass state through, and what exceeds this goes straight to disk. */
 #define RAM_BYTES ((uint64_t)128 << 20)
-#define MOST_SECRET_BYTES 4096
 
 kvs_option kvs_secret_option(kvs_session *session)
 {
@@ -50,18 +49,23 @@ static folder_state look_into(const char *path)
     return state;
 }
 
-static bool read_secret(const char *path, char secret[MOST_SECRET_BYTES + 1], size_t *bytes)
+int kvs_read_secret(const char *path, char secret[KVS_MOST_SECRET_BYTES + 1],
+                    kvstow_store_options *options)
 {
+    if (!path)
+        return KVS_EXIT_OK;
     FILE *file = fopen(path, "rbe");
-    *bytes = file ? fread(secret, 1, MOST_SECRET_BYTES + 1, file) : 0;
-    bool was_read = file && !ferror(file), fits = *bytes >= 1 && *bytes <= MOST_SECRET_BYTES;
+    size_t bytes = file ? fread(secret, 1, KVS_MOST_SECRET_BYTES + 1, file) : 0;
+    bool was_read = file && !ferror(file), fits = bytes >= 1 && bytes <= KVS_MOST_SECRET_BYTES;
     if (!was_read)
         kvs_say("cannot read the secret from %s: %s", path, strerror(errno));
     else if (!fits)
-        kvs_say("the secret in %s must have from 1 to %d bytes", path, MOST_SECRET_BYTES);
+        kvs_say("the secret in %s must have from 1 to %d bytes", path, KVS_MOST_SECRET_BYTES);
     if (file)
         fclose(file);
-    return was_read && fits;
+    options->secret = secret;
+    options->secret_bytes = bytes;
+    return was_read && fits ? KVS_EXIT_OK : KVS_EXIT_FAILURE;
 }
 
 /* Files are private, so what root wrote there would lock the store's own user out. */
@@ -78,11 +82,12 @@ static bool suits_this_user(const char *dir)
     return false;
 }
 
-static int open_store(kvs_session *session)
+static int open_store(kvs_session *session, const char *dir)
 {
-    if (!suits_this_user(session->dir))
+    if (dir && !suits_this_user(dir))
         return KVS_EXIT_FAILURE;
-    char secret[MOST_SECRET_BYTES + 1];
+    session->has_folder = dir != NULL;
+    char secret[KVS_MOST_SECRET_BYTES + 1];
     kvstow_copier_options copier = {.size = sizeof copier, .backend_name = "host"};
     kvstow_store_options options = {
         .size = sizeof options,
@@ -90,13 +95,13 @@ static int open_store(kvs_session *session)
         .copier = &copier,
         .log = kvs_say_log,
         .log_level = KVSTOW_LOG_WARNING,
-        .dir = session->dir,
+        .dir = dir,
         .disk_bytes = session->disk_bytes == KVSTOW_NONE ? 0 : session->disk_bytes,
-        .secret = session->secret_file ? secret : NULL,
     };
-    if (session->secret_file && !read_secret(session->secret_file, secret, &options.secret_bytes))
-        return KVS_EXIT_FAILURE;
-    return kvs_exit_code(kvstow_store_open(&options, &session->store));
+    int code = kvs_read_secret(session->secret_file, secret, &options);
+    if (code == KVS_EXIT_OK)
+        code = kvs_shared_open(&session->shared, &options);
+    return code == KVS_EXIT_OK ? kvs_exit_code(kvstow_store_open(&options, &session->store)) : code;
 }
 
 int kvs_session_open(kvs_session *session, kvs_absence absence)
@@ -112,14 +117,27 @@ int kvs_session_open(kvs_session *session, kvs_absence absence)
     folder_state state = look_into(session->dir);
     bool missing = state == UNREADABLE && errno == ENOENT;
     if (state == HOLDS_STORE || absence == KVS_ABSENT_CREATES)
-        return open_store(session);
+        return open_store(session, session->dir);
     if (absence == KVS_ABSENT_IS_EMPTY && (state == IS_EMPTY || (missing && !named)))
-        return KVS_EXIT_OK;
+        return session->shared.url ? open_store(session, NULL) : KVS_EXIT_OK;
     if (state == UNREADABLE)
         kvs_say("cannot open the folder %s: %s", session->dir, strerror(errno));
     else
         kvs_say("there is no store in %s; name its folder with --dir", session->dir);
     return KVS_EXIT_FAILURE;
+}
+
+int kvs_session_open_either(kvs_session *session, kvs_absence absence)
+{
+    if (!session->shared.url)
+        return kvs_session_open(session, absence);
+    if (session->dir || session->disk_bytes != KVSTOW_NONE) {
+        kvs_say("with --shared this works on the bucket alone, so leave out %s",
+                session->dir ? "--dir" : "--disk");
+        return KVS_EXIT_USAGE;
+    }
+    session->dir = session->shared.url;
+    return open_store(session, NULL);
 }
 
 int kvs_session_close(kvs_session *session, int code)

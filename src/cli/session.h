@@ -3,6 +3,7 @@
 #define KVS_CLI_SESSION_H
 
 #include "cli/folder.h"
+#include "cli/shared.h"
 
 #include <kvstow/folder.h>
 
@@ -10,10 +11,12 @@ typedef struct kvs_session {
     const char *dir;
     const char *secret_file;
     uint64_t disk_bytes; /* KVSTOW_NONE: the folder's own quota. */
+    kvs_shared shared;
     kvstow_store *store;
+    bool has_folder;
 } kvs_session;
 
-#define KVS_NEW_SESSION ((kvs_session){.disk_bytes = KVSTOW_NONE})
+#define KVS_NEW_SESSION ((kvs_session){.disk_bytes = KVSTOW_NONE, .shared = KVS_NEW_SHARED})
 
 /* For the table of every subcommand that opens a store. */
 #define KVS_SESSION_OPTIONS(session) kvs_dir_option(&(session).dir), kvs_secret_option(&(session))
@@ -21,15 +24,25 @@ typedef struct kvs_session {
 kvs_option kvs_secret_option(kvs_session *session);
 kvs_option kvs_quota_option(kvs_session *session);
 
+/* Returns an exit code. The options then point to `secret`, if there is a file. */
+#define KVS_MOST_SECRET_BYTES 4096
+int kvs_read_secret(const char *path, char secret[KVS_MOST_SECRET_BYTES + 1],
+                    kvstow_store_options *options);
+
 /* What to do when no store is there yet. */
 typedef enum kvs_absence {
     KVS_ABSENT_FAILS,
-    KVS_ABSENT_IS_EMPTY, /* An empty folder, or a default one not yet made, leaves `store` NULL. */
+    /* An empty folder, or a default one not yet made, leaves `store` NULL, or with only a bucket.
+     */
+    KVS_ABSENT_IS_EMPTY,
     KVS_ABSENT_CREATES
 } kvs_absence;
 
 /* Returns an exit code. `dir` is then the folder in use. */
 int kvs_session_open(kvs_session *session, kvs_absence absence);
+
+/* Opens the bucket alone if one was named, and otherwise the folder. `dir` then names either. */
+int kvs_session_open_either(kvs_session *session, kvs_absence absence);
 
 /* Flushes and closes the store. Returns `code`, or the flush's failure if `code` is success. */
 int kvs_session_close(kvs_session *session, int code);

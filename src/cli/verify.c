@@ -1,4 +1,4 @@
-/* kvstow verify: reads and checks every object in a folder. */
+/* kvstow verify: reads and checks every object in a folder or a bucket. */
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/progress.h"
@@ -45,18 +45,22 @@ static uint64_t dropped_by_rebuild(kvstow_store *store, const kvstow_upkeep_repo
     return stats.damaged_objects - report->damaged_objects;
 }
 
-static int verify(kvstow_store *store, bool repair, bool json)
+static int verify(const kvs_session *session, bool repair, bool json)
 {
+    kvstow_store *store = session->store;
     json_t *damaged = json ? json_array() : NULL;
     kvstow_upkeep_options options = {sizeof options, repair ? KVSTOW_UPKEEP_REPAIR : 0,
                                      kvs_progress_update, note_damage, damaged};
     kvstow_upkeep_report report = {.size = sizeof report};
     kvs_progress_begin("verify");
-    kvstow_status status = store ? kvstow_folder_verify(store, &options, &report) : KVSTOW_OK;
+    bool shared = session->shared.url != NULL;
+    kvstow_status status = KVSTOW_OK;
+    if (store)
+        status = (shared ? kvstow_remote_verify : kvstow_folder_verify)(store, &options, &report);
     kvs_progress_clear();
     bool finished = status == KVSTOW_OK || (status == KVSTOW_DAMAGED && report.damaged_objects);
     int code = finished ? KVS_EXIT_OK : kvs_exit_code(status);
-    uint64_t dropped = finished ? dropped_by_rebuild(store, &report) : 0;
+    uint64_t dropped = finished && !shared ? dropped_by_rebuild(store, &report) : 0;
     if (finished && json) {
         report.damaged_objects += dropped;
         report.removed_objects += dropped;
@@ -76,6 +80,7 @@ static int run(int argc, char **argv)
     bool json = false, repair = false;
     const kvs_option options[] = {
         KVS_SESSION_OPTIONS(session),
+        KVS_SHARED_OPTIONS(session.shared, "check the bucket s3://BUCKET/PREFIX, not the folder"),
         {"repair", KVS_OPTION_FLAG, &repair, NULL, "remove what is damaged"},
         kvs_json_option(&json),
         {0},
@@ -83,9 +88,8 @@ static int run(int argc, char **argv)
     int code;
     if (!kvs_parse_options(&kvs_command_verify, options, argc, argv, NULL, &code))
         return code;
-    code = kvs_session_open(&session, KVS_ABSENT_IS_EMPTY);
-    return kvs_session_close(&session,
-                             code == KVS_EXIT_OK ? verify(session.store, repair, json) : code);
+    code = kvs_session_open_either(&session, KVS_ABSENT_IS_EMPTY);
+    return kvs_session_close(&session, code == KVS_EXIT_OK ? verify(&session, repair, json) : code);
 }
 
 const kvs_command kvs_command_verify = {

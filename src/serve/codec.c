@@ -331,15 +331,18 @@ size_t kvs_codec_file_bytes(const kvs_codec *codec, kvstow_hit *hit, const kvs_t
 }
 
 kvstow_status kvs_codec_resume(const kvs_codec *codec, kvstow_hit *hit, const kvs_tokens *tokens,
-                               void *bytes, size_t length)
+                               void *bytes, size_t length, kvstow_operation **started)
 {
     plan file;
     kvstow_status status = KVSTOW_NO_MEMORY;
     if (plan_open(&file, codec, bytes, length))
         status = lay_out(&file, codec, hit, tokens);
+    if (status == KVSTOW_OK && file.offset != length)
+        status = KVSTOW_INVALID;
     if (status == KVSTOW_OK) {
         kvstow_placement placement = placement_of(codec, &file);
-        status = file.offset == length ? kvstow_resume(hit, &placement, NULL) : KVSTOW_INVALID;
+        status = started ? kvstow_resume_start(hit, &placement, started)
+                         : kvstow_resume(hit, &placement, NULL);
     }
     plan_close(&file);
     return status;

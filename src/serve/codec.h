@@ -45,8 +45,8 @@ kvstow_status kvs_codec_park(const kvs_codec *codec, kvstow_store *store, void *
 /* The length of the file that kvs_codec_resume makes of a hit; 0 on failure. */
 size_t kvs_codec_file_bytes(const kvs_codec *codec, kvstow_hit *hit, const kvs_tokens *tokens);
 
-/* `tokens` are exactly those of the hit. */
+/* `tokens` are exactly those of the hit. It waits, unless `started` is given. */
 kvstow_status kvs_codec_resume(const kvs_codec *codec, kvstow_hit *hit, const kvs_tokens *tokens,
-                               void *bytes, size_t length);
+                               void *bytes, size_t length, kvstow_operation **started);
 
 #endif

@@ -137,12 +137,13 @@ bool kvs_restore_slot(kvs_session *session, kvs_slot *slot, const kvs_scratch_fi
 }
 
 kvstow_hit *kvs_find(kvs_session *session, const kvs_slot *slot, const kvs_tokens *prompt,
-                     kvstow_match *match)
+                     bool local, kvstow_match *match)
 {
     *match = (kvstow_match){.size = sizeof *match};
     kvs_buffer salt = {0};
     kvs_write_salt(session, slot, &salt);
     kvstow_prompt wanted = kvs_salted_prompt(prompt, &salt);
+    wanted.flags = local ? KVSTOW_PROMPT_LOCAL : 0;
     kvstow_hit *hit = NULL;
     if (!salt.failed && prompt->count > 1 && !kvs_session_is_stale(session))
         kvstow_find(session->resources->store, session->codec.layout, &wanted, prompt->count - 1,
@@ -171,27 +172,32 @@ static bool prepare_restore(kvs_session *session, kvs_slot *slot, const kvs_toke
 }
 
 static bool write_file(kvs_session *session, kvstow_hit *hit, const kvs_tokens *tokens,
-                       kvs_scratch_file *file, kvs_buffer *fault)
+                       kvs_race *race, kvs_scratch_file *file, kvs_buffer *fault)
 {
     size_t length = kvs_codec_file_bytes(&session->codec, hit, tokens);
     if (length > 0 && !kvs_scratch_allocate(&session->resources->scratch, length, file)) {
         kvs_buffer_print(fault, "no scratch file could be made: %s", strerror(errno));
         return false;
     }
-    if (length == 0 ||
-        kvs_codec_resume(&session->codec, hit, tokens, file->bytes, length) != KVSTOW_OK) {
-        kvs_buffer_print(fault, "%s", kvstow_message());
-        return false;
-    }
-    return true;
+    kvstow_operation *resume = NULL;
+    bool written = length > 0 &&
+                   kvs_codec_resume(&session->codec, hit, tokens, file->bytes, length,
+                                    race ? &resume : NULL) == KVSTOW_OK &&
+                   (!race || kvs_await_resume(session->resources, resume, race) == KVSTOW_OK);
+    if (!written)
+        kvs_buffer_print(fault, "%s",
+                         race && race->lost ? "the bucket is slower than reading the prompt"
+                                            : kvstow_message());
+    kvstow_operation_release(resume);
+    return written;
 }
 
 bool kvs_resume_slot(kvs_session *session, kvs_slot *slot, kvstow_hit *hit,
-                     const kvs_tokens *tokens)
+                     const kvs_tokens *tokens, kvs_race *race)
 {
     kvs_scratch_file file = {0};
     kvs_buffer fault = {0};
-    bool resumed = write_file(session, hit, tokens, &file, &fault);
+    bool resumed = write_file(session, hit, tokens, race, &file, &fault);
     if (resumed) {
         kvs_slots_begin_delicate(&session->slots);
         resumed = prepare_restore(session, slot, tokens, &fault) &&
@@ -200,7 +206,7 @@ bool kvs_resume_slot(kvs_session *session, kvs_slot *slot, kvstow_hit *hit,
         if (!resumed)
             kvs_clear_slot(session, slot);
     }
-    if (!resumed)
+    if (!resumed && !(race && kvs_patience_is_over(race->patience)))
         kvs_report_fault(session, slot, "resumed", fault.bytes);
     kvs_scratch_discard(&file);
     kvs_buffer_free(&fault);

@@ -3,7 +3,7 @@
 #ifndef KVS_SERVE_LOADING_H
 #define KVS_SERVE_LOADING_H
 
-#include "serve/session.h"
+#include "serve/sharing.h"
 
 /* The most checkpoints that the server makes while it reads a short prompt. */
 #define KVS_POINTS_PER_READING 3
@@ -47,12 +47,12 @@ void kvs_note_reading(kvs_session *session, kvs_slot *slot, size_t start, size_t
 bool kvs_restore_slot(kvs_session *session, kvs_slot *slot, const kvs_scratch_file *file,
                       const kvs_tokens *tokens, kvs_buffer *fault);
 
-/* NULL on a miss. */
+/* NULL on a miss. With `local` the bucket is not asked. */
 kvstow_hit *kvs_find(kvs_session *session, const kvs_slot *slot, const kvs_tokens *prompt,
-                     kvstow_match *match);
+                     bool local, kvstow_match *match);
 
-/* `tokens` are exactly those of the hit. */
+/* `tokens` are exactly those of the hit. `race` is NULL unless the hit needs the bucket. */
 bool kvs_resume_slot(kvs_session *session, kvs_slot *slot, kvstow_hit *hit,
-                     const kvs_tokens *tokens);
+                     const kvs_tokens *tokens, kvs_race *race);
 
 #endif

@@ -97,6 +97,15 @@ bool kvs_markers_close_within(const kvs_markers *markers, const kvs_tokens *prom
     return false;
 }
 
+size_t kvs_markers_count_replies(const kvs_markers *markers, const kvs_tokens *prompt, size_t from)
+{
+    size_t count = 0;
+    for (size_t position = from; markers->to_reply.count > 0 && position < prompt->count;
+         position++)
+        count += matching(&markers->to_reply, prompt, position) == markers->to_reply.count;
+    return count;
+}
+
 static void add_mark(kvs_marks *marks, size_t position)
 {
     if (marks->count == KVS_MOST_MARKS) {

@@ -25,6 +25,9 @@ void kvs_markers_free(kvs_markers *markers);
 bool kvs_markers_close_within(const kvs_markers *markers, const kvs_tokens *prompt, size_t from,
                               size_t to);
 
+/* How many replies begin at or after `from`, the one that the prompt asks for included. */
+size_t kvs_markers_count_replies(const kvs_markers *markers, const kvs_tokens *prompt, size_t from);
+
 typedef struct kvs_marks {
     /* Where the text of system, user and tool messages ends, rising: the first few and the latest.
      * The last is near the prompt's end, whether or not a message ends there. */

@@ -41,6 +41,7 @@ void kvs_metrics_write(const kvs_metrics *metrics, const kvs_gauges *gauges, kvs
         {"slot_hits", true, counts[KVS_COUNT_SLOT_HITS], "Requests that went on in their slot."},
         {"ram_hits", true, counts[KVS_COUNT_RAM_HITS], "Requests resumed from RAM."},
         {"disk_hits", true, counts[KVS_COUNT_DISK_HITS], "Requests resumed from disk."},
+        {"remote_hits", true, counts[KVS_COUNT_REMOTE_HITS], "Requests resumed from the bucket."},
         {"misses", true, counts[KVS_COUNT_MISSES], "Requests that read their whole prompt."},
         {"reused_tokens", true, counts[KVS_COUNT_REUSED_TOKENS], "Prompt tokens not read again."},
         {"read_tokens", true, counts[KVS_COUNT_READ_TOKENS], "Prompt tokens read for requests."},
@@ -62,6 +63,14 @@ void kvs_metrics_write(const kvs_metrics *metrics, const kvs_gauges *gauges, kvs
          "What they use of it."},
         {"disk_quota_bytes", false, stats.disk_quota_bytes, "The folder's quota."},
         {"disk_used_bytes", false, stats.disk_used_bytes, "What all processes use of it."},
+        {"queued_uploads", false, stats.queued_uploads,
+         "Uploads that have not reached the bucket."},
+        {"uploads_failed", true, stats.uploads_failed, "Uploads that were given up."},
+        {"remote_down", false, stats.remote_down, "1 while requests go without the bucket."},
+        {"remote_outages", true, stats.remote_outages, "Times that the bucket went down."},
+        {"remote_requests", true, stats.remote_requests, "Requests to the bucket."},
+        {"remote_written_bytes", true, stats.remote_written_bytes, "Bytes uploaded."},
+        {"remote_read_bytes", true, stats.remote_read_bytes, "Bytes downloaded."},
     };
     write_figures(figures, KVS_LENGTH_OF(figures), prometheus, out);
 }

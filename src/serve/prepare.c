@@ -6,6 +6,8 @@
  * slot is taken back to it later, by the server's own checkpoints. */
 #include "serve/prepare.h"
 
+#include "serve/log.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -82,7 +84,7 @@ static bool resume_best(kvs_turn *turn, bool continued)
     kvs_session *session = turn->session;
     kvs_slot *slot = turn->claim.slot;
     kvstow_match match;
-    kvstow_hit *hit = kvs_find(session, slot, &turn->ask.prompt, &match);
+    kvstow_hit *hit = kvs_find(session, slot, &turn->ask.prompt, turn->local, &match);
     bool wanted = hit && is_worth_resuming(turn, match.tokens, continued);
     if (wanted && extends_unseen_reply(turn)) {
         kvs_park_present(session, slot);
@@ -90,11 +92,36 @@ static bool resume_best(kvs_turn *turn, bool continued)
     }
     turn->common_tokens = KVS_MAX(match.common_tokens, common_with_slot(turn));
     kvs_tokens stored = {.ids = turn->ask.prompt.ids, .count = match.tokens};
-    bool resumed = wanted && kvs_resume_slot(session, slot, hit, &stored);
+    size_t gain = wanted ? match.tokens - resident_tokens(turn) : 0;
+    kvs_race race = {.patience = turn->patience,
+                     .bytes = match.bytes,
+                     .grace_ms = turn->deadline_ms - kvs_now_ms(),
+                     .reading_ms = (double)gain * (double)session->read_ns_per_token / 1e6};
+    bool resumed = wanted && kvs_resume_slot(session, slot, hit, &stored,
+                                             match.tiers & KVSTOW_TIER_REMOTE ? &race : NULL);
+    turn->local = turn->local || race.lost;
     if (resumed)
         turn->tiers = match.tiers;
     kvstow_hit_release(hit);
     return resumed || !wanted;
+}
+
+/* After a failure the bucket gets one more chance, if that was quick, and then the nearer tiers. */
+static void resume(kvs_turn *turn, bool continued)
+{
+    const kvs_session *session = turn->session;
+    double timeout_ms = (double)session->resources->remote_timeout_ms;
+    turn->deadline_ms = kvs_now_ms() + timeout_ms;
+    turn->local = !session->resources->shared ||
+                  !kvs_is_worth_asking(session, turn->claim.slot, &turn->ask.prompt,
+                                       resident_tokens(turn), continued);
+    if (resume_best(turn, continued))
+        return;
+    if (!turn->local && kvs_now_ms() + timeout_ms / 2 < turn->deadline_ms &&
+        resume_best(turn, continued))
+        return;
+    turn->local = true;
+    resume_best(turn, continued);
 }
 
 bool kvs_prepare_prefix(kvs_turn *turn, size_t count)
@@ -214,8 +241,7 @@ void kvs_prepare_slot(kvs_turn *turn)
     bool running = kvs_codec_has_running(&session->codec);
     if (running && may_be_in_reply(turn, turn->ask.prompt.count))
         kvs_park_present(session, slot);
-    if (!resume_best(turn, continued))
-        resume_best(turn, continued);
+    resume(turn, continued);
     while (slot->pending_count > 0 &&
            slot->pending[slot->pending_count - 1] > common_with_slot(turn))
         slot->pending_count--;

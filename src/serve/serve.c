@@ -3,6 +3,7 @@
 
 #include "serve/exposure.h"
 #include "serve/log.h"
+#include "serve/sharing.h"
 #include "serve/supervisor.h"
 
 #include <errno.h>
@@ -49,27 +50,24 @@ static void catch_signals(void)
     signal(SIGCHLD, SIG_DFL);
 }
 
-static kvstow_status open_store(const kvs_serve_options *options, const char *dir,
-                                uint64_t ram_bytes, kvstow_store **store)
+static kvstow_status open_store(kvstow_store_options settings, kvstow_store **store)
 {
     kvstow_copier_options copier = {.size = sizeof copier, .backend_name = "host"};
-    kvstow_store_options settings = {.size = sizeof settings,
-                                     .ram_bytes = ram_bytes,
-                                     .kept_checkpoints = KEPT_CHECKPOINTS,
-                                     .copier = &copier,
-                                     .log = options->log,
-                                     .log_level = KVSTOW_LOG_WARNING,
-                                     .dir = dir,
-                                     .disk_bytes = dir ? options->disk_bytes : 0};
+    settings.size = sizeof settings;
+    settings.kept_checkpoints = KEPT_CHECKPOINTS;
+    settings.copier = &copier;
+    settings.log_level = KVSTOW_LOG_WARNING;
+    /* kvs_close_shared_store has done the waiting. */
+    settings.write_timeout_ms = settings.shared ? KVSTOW_NONE : 0;
     return kvstow_store_open(&settings, store);
 }
 
 /* Only a store knows its default, which heeds the limits of a container. */
-static uint64_t ram_budget(const kvs_serve_options *options)
+static uint64_t ram_budget(uint64_t given)
 {
-    kvstow_store_stats stats = {.size = sizeof stats, .ram_budget_bytes = options->ram_bytes};
+    kvstow_store_stats stats = {.size = sizeof stats, .ram_budget_bytes = given};
     kvstow_store *store = NULL;
-    if (options->ram_bytes == 0 && open_store(options, NULL, 0, &store) == KVSTOW_OK)
+    if (given == 0 && open_store((kvstow_store_options){0}, &store) == KVSTOW_OK)
         kvstow_store_get_stats(store, &stats, NULL);
     kvstow_store_close(store);
     return stats.ram_budget_bytes;
@@ -81,15 +79,20 @@ static kvstow_status open_resources(kvs_resources *resources, const kvs_serve_op
     if (!kvs_scratch_open(scratch, options->scratch,
                           kvs_flags_value(&resources->flags, "--slot-save-path", NULL)))
         return KVSTOW_IO_ERROR;
-    uint64_t ram_bytes = ram_budget(options);
-    scratch->budget_bytes = scratch->fast_is_ram ? ram_bytes / SCRATCH_SHARE : 0;
-    ram_bytes -= scratch->budget_bytes;
-    kvstow_status status = open_store(options, options->dir, ram_bytes, &resources->store);
+    kvstow_store_options settings = options->store;
+    settings.ram_bytes = ram_budget(settings.ram_bytes);
+    scratch->budget_bytes = scratch->fast_is_ram ? settings.ram_bytes / SCRATCH_SHARE : 0;
+    settings.ram_bytes -= scratch->budget_bytes;
+    resources->shared = settings.shared != NULL;
+    resources->remote_timeout_ms = settings.remote_timeout_ms;
+    kvstow_status status = open_store(settings, &resources->store);
     if (status != KVSTOW_OK) {
         kvs_tell("%s", kvstow_message());
         return status;
     }
-    snprintf(resources->own_dir, sizeof resources->own_dir, "%s/serve", options->dir);
+    if (settings.shared)
+        kvs_tell("sharing through %s", settings.shared->name);
+    snprintf(resources->own_dir, sizeof resources->own_dir, "%s/serve", settings.dir);
     mkdir(resources->own_dir, 0700);
     kvs_scratch_add_spare(scratch, resources->own_dir);
     return KVSTOW_OK;
@@ -109,18 +112,27 @@ static kvstow_status run(kvs_service *service, const kvs_serve_options *options)
         status = KVSTOW_UNAVAILABLE;
     stop = true;
     kvs_front_stop(&front);
-    kvstow_status closed = kvstow_store_close(service->resources.store);
+    kvstow_status closed = service->resources.shared && service->resources.store
+                               ? kvs_close_shared_store(&service->resources)
+                               : kvstow_store_close(service->resources.store);
     if (closed != KVSTOW_OK)
         kvs_tell("%s", kvstow_message());
     kvs_scratch_close(&service->resources.scratch);
     return status == KVSTOW_OK ? closed : status;
 }
 
+static void close_unused(const kvstow_remote *remote)
+{
+    if (remote && remote->close)
+        remote->close(remote->context);
+}
+
 kvstow_status kvs_serve(const kvs_serve_options *options)
 {
-    kvs_tell_to(options->log);
+    kvs_tell_to(options->store.log);
     if (sodium_init() < 0 || curl_global_init(CURL_GLOBAL_NOTHING) != CURLE_OK) {
         kvs_tell("libsodium or libcurl could not start");
+        close_unused(options->store.shared);
         return KVSTOW_UNAVAILABLE;
     }
     json_object_seed(0);
@@ -130,6 +142,8 @@ kvstow_status kvs_serve(const kvs_serve_options *options)
     kvstow_status status = KVSTOW_INVALID;
     if (kvs_flags_read(&service.resources.flags, options->command, environ))
         status = run(&service, options);
+    if (!service.resources.shared)
+        close_unused(options->store.shared);
     kvs_flags_free(&service.resources.flags);
     curl_global_cleanup();
     return status;

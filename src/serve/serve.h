@@ -2,15 +2,14 @@
 #ifndef KVS_SERVE_SERVE_H
 #define KVS_SERVE_SERVE_H
 
-#include <kvstow/status.h>
+#include <kvstow/remote.h>
 
 typedef struct kvs_serve_options {
     char *const *command; /* The server and its arguments, ended by NULL. */
-    const char *dir;
-    const char *scratch; /* Default: /dev/shm. */
-    uint64_t ram_bytes;  /* The store and scratch files together. Zero: the store's default. */
-    uint64_t disk_bytes;
-    kvstow_log_fn log;
+    const char *scratch;  /* Default: /dev/shm. */
+    /* `dir` and `log` are required, and `remote_timeout_ms` with `shared`, which is taken over.
+     * `ram_bytes` is for the store and scratch files together. */
+    kvstow_store_options store;
 } kvs_serve_options;
 
 /* Serves until SIGTERM, SIGINT or SIGHUP. KVSTOW_INVALID means that the command was refused. Every

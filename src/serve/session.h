@@ -14,6 +14,8 @@ typedef struct kvs_resources {
     kvs_flags flags;
     char own_dir[PATH_MAX / 2]; /* The front's part of the store's folder. */
     kvstow_store *store;
+    bool shared; /* The store was given a bucket. */
+    uint64_t remote_timeout_ms;
     kvs_scratch scratch;
     kvs_metrics metrics;
     const atomic_bool *stop;    /* kvstow has been told to end. */

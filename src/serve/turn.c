@@ -229,13 +229,15 @@ static void describe_reuse(kvs_turn *turn, kvs_buffer *line)
     unsigned long long reused =
         turn->spent.counted ? turn->spent.reused_tokens : turn->usage.cached_tokens;
     unsigned long long read = turn->spent.read_tokens + kvs_usage_read_tokens(&turn->usage);
-    kvs_counter source = reused == 0                      ? KVS_COUNT_MISSES
-                         : turn->tiers & KVSTOW_TIER_DISK ? KVS_COUNT_DISK_HITS
-                         : turn->tiers                    ? KVS_COUNT_RAM_HITS
-                                                          : KVS_COUNT_SLOT_HITS;
+    kvs_counter source = reused == 0                        ? KVS_COUNT_MISSES
+                         : turn->tiers & KVSTOW_TIER_REMOTE ? KVS_COUNT_REMOTE_HITS
+                         : turn->tiers & KVSTOW_TIER_DISK   ? KVS_COUNT_DISK_HITS
+                         : turn->tiers                      ? KVS_COUNT_RAM_HITS
+                                                            : KVS_COUNT_SLOT_HITS;
     static const char *const names[] = {[KVS_COUNT_SLOT_HITS] = " from the slot",
                                         [KVS_COUNT_RAM_HITS] = " from RAM",
                                         [KVS_COUNT_DISK_HITS] = " from disk",
+                                        [KVS_COUNT_REMOTE_HITS] = " from the bucket",
                                         [KVS_COUNT_MISSES] = ""};
     kvs_count(session, source, 1);
     kvs_count(session, KVS_COUNT_REUSED_TOKENS, reused);

@@ -18,8 +18,10 @@ typedef struct kvs_turn {
 
     double began_ms;
     double prepared_ms;
+    double deadline_ms; /* For the bucket. */
     kvs_marks marks;
     size_t pending;       /* The end of this turn, if it is to be parked later. */
+    bool local;           /* It goes without the bucket. */
     uint64_t tiers;       /* Where it was resumed from. */
     size_t common_tokens; /* What the prompt shares with anything stored or resident. */
     kvs_spent spent;

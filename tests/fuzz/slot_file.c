@@ -21,7 +21,7 @@ static void resume(const kvs_codec *codec, kvstow_store *store, const kvstow_pro
     size_t length = kvs_codec_file_bytes(codec, hit, tokens);
     require(length > 0);
     void *bytes = malloc(length);
-    require(kvs_codec_resume(codec, hit, tokens, bytes, length) == KVSTOW_OK);
+    require(kvs_codec_resume(codec, hit, tokens, bytes, length, NULL) == KVSTOW_OK);
     kvs_slot_file file;
     require(kvs_codec_parse(codec, bytes, length, &file) == NULL);
     kvs_slot_file_free(&file);

@@ -77,7 +77,7 @@ static subject round_trip(const subject *one, size_t count)
     subject back = {.content.length = kvs_codec_file_bytes(&one->codec, hit, &tokens)};
     back.content.bytes = malloc(back.content.length);
     assert_int_equal(
-        kvs_codec_resume(&one->codec, hit, &tokens, back.content.bytes, back.content.length),
+        kvs_codec_resume(&one->codec, hit, &tokens, back.content.bytes, back.content.length, NULL),
         KVSTOW_OK);
     assert_null(kvs_codec_parse(&one->codec, back.content.bytes, back.content.length, &back.file));
     kvstow_hit_release(hit);
