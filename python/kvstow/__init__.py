@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ._arguments import parse_bytes
 from ._library import library as _library_functions
-from .conversation_file import FileSummary
+from .conversation_file import FileSummary, verify_file
 from .errors import (
     CancelledError,
     ClosedError,
@@ -29,7 +29,7 @@ from .errors import (
     UnavailableError,
     UnsupportedError,
 )
-from .folder import Folder, Upkeep
+from .folder import Folder
 from .hit import Hit, Match, Tier
 from .layout import Layout, Rows, Running
 from .listing import ListedConversation, ListedLayout, Listing
@@ -37,8 +37,10 @@ from .operation import Operation, Park, Result, Stage
 from .place import Memory, Place
 from .placement import Order, Placement
 from .prompt import Prompt
+from .shared import Shared
 from .stats import CopierStats, StoreStats
 from .store import Store
+from .upkeep import Upkeep
 
 __all__ = [
     "CancelledError",
@@ -73,6 +75,7 @@ __all__ = [
     "Result",
     "Rows",
     "Running",
+    "Shared",
     "Stage",
     "StorageError",
     "Store",
@@ -83,6 +86,7 @@ __all__ = [
     "UnsupportedError",
     "Upkeep",
     "parse_bytes",
+    "verify_file",
 ]
 
 __version__: str = _library_functions.kvstow_version().decode()

@@ -80,6 +80,13 @@ def milliseconds(seconds: float | None, name: str) -> int:
     return math.ceil(seconds * 1000)
 
 
+def duration_option(seconds: float | None, name: str) -> int:
+    """Milliseconds for an option that cannot be turned off. In C, zero is the default."""
+    if seconds is not None and not seconds > 0:
+        raise InvalidError(f"{name} must be more than 0 seconds; leave it out for the default")
+    return 0 if seconds is None else milliseconds(seconds, name)
+
+
 def is_tensor(value: Any) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, getattr(torch, "Tensor", ()))

@@ -20,10 +20,18 @@ def built_file(name: str) -> Path | None:
     return next((folder / name for folder in folders if (folder / name).is_file()), None)
 
 
+_PATH = str(os.environ.get("KVSTOW_LIBRARY") or built_file("libkvstow.so.0") or "libkvstow.so.0")
+# Empty if the system's loader is to search.
+_FOLDER = os.path.dirname(_PATH) and os.path.dirname(os.path.realpath(_PATH))
+
+
+def load_beside(name: str) -> ctypes.CDLL:
+    return ctypes.CDLL(os.path.join(_FOLDER, name))
+
+
 def _load() -> ctypes.CDLL:
-    path = os.environ.get("KVSTOW_LIBRARY") or built_file("libkvstow.so.0") or "libkvstow.so.0"
     try:
-        return ctypes.CDLL(str(path))
+        return ctypes.CDLL(_PATH)
     except OSError as error:
         raise ImportError(
             f"cannot load libkvstow ({error}); install the system library that is missing, run "
@@ -94,15 +102,23 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "folder_gc": (_status, _handle, *_upkeep),
     "export": (_status, _handle, *_file),
     "import": (_status, _handle, *_file),
+    "file_verify": (_status, *_file),
+    "remote_list": (_status, _handle, _out),
+    "remote_verify": (_status, _handle, *_upkeep),
+    "remote_gc": (_status, _handle, *_upkeep),
+}
+S3_PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "s3_open": (_status, POINTER(native.s3_options), POINTER(native.remote)),
+    "s3_message": (c_char_p,),
 }
 
 
-def _declare(loaded: ctypes.CDLL) -> Any:
-    for name, (result, *arguments) in PROTOTYPES.items():
+def declare(loaded: ctypes.CDLL, prototypes: dict[str, tuple[Any, ...]]) -> Any:
+    for name, (result, *arguments) in prototypes.items():
         # A build without the disk tier lacks some; using one then fails by its name.
         if function := getattr(loaded, f"kvstow_{name}", None):
             function.restype, function.argtypes = result, arguments
     return loaded
 
 
-library = _declare(_load())
+library = declare(_load(), PROTOTYPES)

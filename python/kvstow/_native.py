@@ -20,6 +20,7 @@ MEMORY_DEVICE = 2
 AFTER_STREAM = 1
 AFTER_EVENT = 2
 AFTER_IDLE = 3
+PROMPT_LOCAL = 1
 PLACEMENT_SUBSET = 1
 DEFAULT = 0
 ON = 1
@@ -137,6 +138,13 @@ copier_options = struct(
     log=log_fn,
     log_context=c_void_p,
 )
+remote = struct(
+    "remote",
+    name=c_char_p,
+    context=c_void_p,
+    **dict.fromkeys(("get", "put", "list", "remove", "refresh", "message", "close"), c_void_p),
+)
+s3_options = struct("s3_options", url=c_char_p, largest_put_bytes=c_uint64)
 store_options = struct(
     "store_options",
     ram_bytes=c_uint64,
@@ -153,6 +161,9 @@ store_options = struct(
     write_timeout_ms=c_uint64,
     secret=c_char_p,
     secret_bytes=c_size_t,
+    shared=POINTER(remote),
+    remote_timeout_ms=c_uint64,
+    remote_refresh_seconds=c_uint64,
 )
 park_request = struct(
     "park_request", layout=c_void_p, prompt=POINTER(prompt), running_bytes=POINTER(c_uint64)

@@ -7,6 +7,7 @@ from . import _arguments
 from . import _native as native
 from ._arguments import Path
 from ._handle import Handle
+from ._library import library
 from ._progress import LongCall, Progress
 
 
@@ -16,8 +17,15 @@ class FileSummary:
     file_bytes: int
 
 
-def transfer(handle: Handle, function: Any, path: Path, progress: Progress | None) -> FileSummary:
+def transfer(
+    handle: Handle | None, function: Any, path: Path, progress: Progress | None
+) -> FileSummary:
     work, summary = LongCall(handle, progress), native.new(native.file_summary)
     options = native.new(native.file_options, progress=work.callback)
     work.run(function, _arguments.path(path, "path"), options, summary)
     return FileSummary(**native.values(summary))
+
+
+def verify_file(path: Path, *, progress: Progress | None = None) -> FileSummary:
+    """Checks a conversation file as an import does, without a store."""
+    return transfer(None, library.kvstow_file_verify, path, progress)

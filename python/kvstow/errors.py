@@ -109,7 +109,10 @@ class PendingError(Error, TimeoutError):
 _BY_STATUS = {kind.status: kind for kind in Error.__subclasses__()}
 
 
+def error_of(status: int, message: bytes) -> Error:
+    return _BY_STATUS.get(status, Error)(message.decode(errors="replace"))
+
+
 def last_error(status: int) -> Error:
     """The exception for a status that this thread has just got."""
-    message = library.kvstow_message() or library.kvstow_status_name(status)
-    return _BY_STATUS.get(status, Error)(message.decode(errors="replace"))
+    return error_of(status, library.kvstow_message() or library.kvstow_status_name(status))

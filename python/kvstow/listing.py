@@ -1,4 +1,4 @@
-"""A snapshot of what a store's folder holds."""
+"""A snapshot of what a store's folder or bucket holds."""
 
 import ctypes
 from dataclasses import dataclass
@@ -52,10 +52,10 @@ def _entry(listing: ctypes.c_void_p, get: Any, kind: Any, index: int) -> dict[st
     }
 
 
-def take_listing(store: Handle) -> Listing:
+def take_listing(store: Handle, function: Any) -> Listing:
     pointer, listing = ctypes.c_void_p(), Listing([], [])
     try:
-        store.call(library.kvstow_folder_list, pointer)
+        store.call(function, pointer)
         for index in range(library.kvstow_listing_layout_count(pointer)):
             entry = _entry(pointer, library.kvstow_listing_get_layout, native.listed_layout, index)
             entry["layout"] = copy_of(entry["layout"]) if entry["layout"] else None

@@ -26,15 +26,14 @@ class Prompt:
         self._tokens = words(tokens, "the token ids")
         salt = blob(salt, "salt")
         described = [_medium(position, digest) for position, digest in media]
-        self._native = native.new(
-            native.prompt,
-            tokens=word_pointer(self._tokens),
-            token_count=len(self._tokens),
-            media=native.array(native.medium, described),
-            medium_count=len(described),
-            salt=salt,
-            salt_bytes=len(salt),
-        )
+        self._fields = {
+            "tokens": word_pointer(self._tokens),
+            "token_count": len(self._tokens),
+            "media": native.array(native.medium, described),
+            "medium_count": len(described),
+            "salt": salt,
+            "salt_bytes": len(salt),
+        }
 
     def __len__(self) -> int:
         return len(self._tokens)
@@ -49,5 +48,6 @@ def _medium(position: int, digest: bytes) -> Any:
     return native.new(native.medium, position=position, digest=digest, digest_bytes=len(digest))
 
 
-def native_prompt(prompt: Prompt | Tokens) -> Any:
-    return (prompt if isinstance(prompt, Prompt) else Prompt(prompt))._native
+def native_prompt(prompt: Prompt | Tokens, *, local: bool = False) -> Any:
+    fields = (prompt if isinstance(prompt, Prompt) else Prompt(prompt))._fields
+    return native.new(native.prompt, **fields, flags=native.PROMPT_LOCAL if local else 0)

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class StoreStats:
-    """`kvstow_store_stats`: the present up to `disk_objects`, then totals since the open."""
+    """`kvstow_store_stats`: the present up to `disk_objects`, then totals since the open.
+
+    `queued_uploads` and `remote_down` are the present too.
+    """
 
     ram_budget_bytes: int
     ram_used_bytes: int
@@ -35,6 +38,13 @@ class StoreStats:
     disk_evicted_bytes: int
     writes_failed: int
     damaged_objects: int
+    queued_uploads: int
+    remote_down: int
+    remote_outages: int
+    remote_requests: int
+    remote_written_bytes: int
+    remote_read_bytes: int
+    uploads_failed: int
 
 
 @dataclass(frozen=True)

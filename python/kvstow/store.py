@@ -6,7 +6,7 @@ from typing import Any
 
 from . import _arguments, _log
 from . import _native as native
-from ._arguments import Path, Size, size_option, unsigned
+from ._arguments import Path, Size, duration_option, size_option, unsigned
 from ._handle import Handle, call, interruptibly
 from ._library import library
 from ._progress import Progress
@@ -17,6 +17,7 @@ from .layout import Layout, Running, pointer_of
 from .operation import Operation, Park, Result
 from .placement import Placement, Places, as_placement
 from .prompt import Prompt, Tokens, native_prompt
+from .shared import Shared, open_remote
 from .stats import CopierStats, StoreStats
 
 # The present sizes of running regions, by name or index.
@@ -41,7 +42,8 @@ def _limit(limit: int | None) -> int:
 
 
 class Store:
-    """Parked state in RAM, and on disk if there is a `dir`. Any thread may call it.
+    """Parked state in RAM, on disk if there is a `dir`, and in a bucket if `shared` is a URL such
+    as "s3://bucket/prefix". Any thread may call it.
 
     Sizes are bytes, or text such as "4GiB". Times are seconds. None means the library's default,
     and 0 turns off a floor, pinning or the wait for writes. The arguments are the fields of
@@ -60,6 +62,9 @@ class Store:
         kept_checkpoints: int | None = None,
         write_timeout: float | None = None,
         secret: bytes | str | None = None,
+        shared: str | None = None,
+        remote_timeout: float | None = None,
+        remote_refresh: float | None = None,
         backend: str | None = None,
         pinned: Size | None = None,
         threads: int | None = None,
@@ -86,6 +91,8 @@ class Store:
             dir=None if dir is None else _arguments.path(dir, "dir"),
             disk_bytes=size_option(disk, "disk"),
             disk_floor_bytes=size_option(disk_floor, "disk_floor", zero_allowed=True),
+            remote_timeout_ms=duration_option(remote_timeout, "remote_timeout"),
+            remote_refresh_seconds=-(-duration_option(remote_refresh, "remote_refresh") // 1000),
         )
         if write_timeout is not None:
             timeout_ms = _arguments.milliseconds(write_timeout, "write_timeout")
@@ -94,6 +101,8 @@ class Store:
         if secret is not None:
             options.secret = encoded = _arguments.blob(secret, "secret")
             options.secret_bytes = len(encoded)
+        if shared is not None:
+            options.shared = open_remote(_arguments.text(shared, "shared"))
         self._handle = Handle(self, library.kvstow_store_close)
         call(library.kvstow_store_open, options, self._handle.pointer)
 
@@ -113,13 +122,18 @@ class Store:
         """Listing and upkeep of `dir`."""
         return Folder(self, self._handle)
 
+    @property
+    def shared(self) -> Shared:
+        """Listing and upkeep of the bucket."""
+        return Shared(self, self._handle)
+
     def warm(self, size: Size, *, timeout: float | None = None) -> None:
         """Touches and pins this much of the budget, so that the first parks run at full speed."""
         count = _arguments.size(size, "size")
         self._handle.wait(lambda store, ms: library.kvstow_store_warm(store, count, ms), timeout)
 
     def flush(self, *, timeout: float | None = None) -> None:
-        """Waits until every park so far is durable, or raises to name what is not."""
+        """Waits until every park so far is durable and uploaded, or raises to name what is not."""
         self._handle.wait(library.kvstow_store_flush, timeout)
 
     def park(
@@ -164,21 +178,34 @@ class Store:
         return park
 
     def find(
-        self, layout: Layout, prompt: Prompt | Tokens, *, limit: int | None = None
+        self,
+        layout: Layout,
+        prompt: Prompt | Tokens,
+        *,
+        limit: int | None = None,
+        local: bool = False,
     ) -> Hit | None:
-        """Holds the longest stored prefix of at most `limit` tokens that can be resumed."""
+        """Holds the longest stored prefix of at most `limit` tokens that can be resumed. With
+        `local` the bucket is not asked."""
         hit, filled = Hit(self, layout), native.new(native.match)
-        query = pointer_of(layout), native_prompt(prompt), _limit(limit)
+        query = pointer_of(layout), native_prompt(prompt, local=local), _limit(limit)
         find = library.kvstow_find
         if self._handle.call(find, *query, hit._handle.pointer, filled, allow=native.MISS):
             return None
         hit.match = match_from(filled)
         return hit
 
-    def probe(self, layout: Layout, prompt: Prompt | Tokens, *, limit: int | None = None) -> Match:
+    def probe(
+        self,
+        layout: Layout,
+        prompt: Prompt | Tokens,
+        *,
+        limit: int | None = None,
+        local: bool = False,
+    ) -> Match:
         """What `find` would match. It holds nothing, ages nothing and counts nothing."""
         filled = native.new(native.match)
-        query = pointer_of(layout), native_prompt(prompt), _limit(limit)
+        query = pointer_of(layout), native_prompt(prompt, local=local), _limit(limit)
         self._handle.call(library.kvstow_probe, *query, filled, allow=native.MISS)
         return match_from(filled)
 

@@ -121,7 +121,7 @@ def test_ctrl_c_stops_long_work(store):
 def test_a_conversation_file_carries_state_to_any_store(store, tmp_path):
     file, steps = tmp_path / "a файл.kvstow", []
     summary = store.find(plain_layout(), IDS).export_file(file)
-    assert summary == kvstow.FileSummary(600, file.stat().st_size)
+    assert summary == kvstow.FileSummary(600, file.stat().st_size) == kvstow.verify_file(file)
     with kvstow.Store("64M", memory_floor=0, secret=b"\0other") as other:
         assert other.import_file(file, progress=lambda *step: steps.append(step)) == summary
         assert resumed(other, plain_layout(), IDS) == state(plain_layout(), IDS)
@@ -135,6 +135,8 @@ def test_a_bad_conversation_file_is_refused_and_a_stopped_export_changes_nothing
     file.write_text("not a conversation")
     with pytest.raises(kvstow.DamagedError):
         store.import_file(file)
+    with pytest.raises(kvstow.DamagedError):
+        kvstow.verify_file(file)
     with pytest.raises(ZeroDivisionError):
         store.find(plain_layout(), IDS).export_file(file, progress=lambda done, total: 1 / 0)
     assert file.read_text() == "not a conversation"

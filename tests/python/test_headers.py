@@ -9,7 +9,7 @@ from child import ROOT, output_of, run
 from kvstow import _library, _native, errors
 
 INCLUDE = ROOT / "include"
-BOUND_HEADERS = ["status.h", "kvstow.h", "folder.h", "conversation_file.h"]
+BOUND_HEADERS = ["status.h", "kvstow.h", "folder.h", "conversation_file.h", "remote.h", "s3.h"]
 # The binding starts these and waits in slices, so that Ctrl-C works.
 REPLACED = {"park", "resume", "park_part"}
 
@@ -61,8 +61,9 @@ def argument_bytes(declaration):
 def test_every_function_is_declared_with_its_arguments():
     text = "".join(header(name) for name in BOUND_HEADERS)
     declared = dict(re.findall(r"^KVSTOW_API [\w *]*?kvstow_(\w+)\((.*?)\);", text, re.S | re.M))
-    assert declared.keys() - REPLACED == _library.PROTOTYPES.keys()
-    for name, (_, *arguments) in _library.PROTOTYPES.items():
+    prototypes = _library.PROTOTYPES | _library.S3_PROTOTYPES
+    assert declared.keys() - REPLACED == prototypes.keys()
+    for name, (_, *arguments) in prototypes.items():
         expected = [argument_bytes(each) for each in declared[name].split(",") if each != "void"]
         assert [ctypes.sizeof(argument) for argument in arguments] == expected, name
 
