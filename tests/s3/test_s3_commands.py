@@ -98,7 +98,7 @@ def test_bench_compares_a_resume_with_plain_gets_and_cleans_up(bucket):
 
 def test_an_interrupted_bench_cleans_up(bucket, proxy):
     proxy.fault("delay", "get", seconds=0.05)
-    with subprocess.Popen([PROGRAM, *BENCH, "--repeat=1000", "--shared", bucket.url]) as process:
+    with subprocess.Popen([PROGRAM, *BENCH, "--repeat=40", "--shared", bucket.url]) as process:
         while process.poll() is None and not (proxy.count("put") and proxy.count("get") > 5):
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
