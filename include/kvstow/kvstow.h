@@ -326,7 +326,7 @@ KVSTOW_API kvstow_status kvstow_unpin(kvstow_store *store, const kvstow_layout *
                                       const kvstow_prompt *prompt);
 
 /* Drops what only this conversation uses, its earlier turns included. What another conversation, a
- * pin or a hit needs stays; in a remote store, with the rest of its chunk. KVSTOW_MISS if that
+ * pin or a hit needs stays. KVSTOW_MISS if that
  * leaves nothing to drop. */
 KVSTOW_API kvstow_status kvstow_remove(kvstow_store *store, const kvstow_layout *layout,
                                        const kvstow_prompt *prompt);

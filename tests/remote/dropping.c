@@ -113,10 +113,28 @@ static void a_remove_spares_what_others_and_pins_need(void **state)
     assert_int_equal(test_resume_elsewhere(bucket, layout, prompt), 50);
     assert_int_equal(test_resume_elsewhere(bucket, layout, branch), 100);
     assert_ok(kvstow_remove(node, layout, branch));
-    assert_int_equal(test_resume_elsewhere(bucket, layout, branch), 50);
-    assert_ok(kvstow_purge(node, layout, prompt, 48));
-    assert_ok(kvstow_remove(node, layout, branch));
     assert_int_equal(test_resume_elsewhere(bucket, layout, branch), 20);
+}
+
+static void a_remove_leaves_none_of_a_conversations_own_tokens(void **state)
+{
+    (void)state;
+    test_bucket *bucket = test_bucket_make();
+    const kvstow_layout *layout = test_plain_layout(16, 256);
+    const kvstow_prompt *kept = test_prompt(1, 600);
+    test_share(test_node(bucket), layout, kept);
+    size_t count = bucket->count;
+    const uint64_t shapes[][2] = {{0, 5}, {0, 300}, {3, 4}, {300, 2}, {300, 400}, {512, 1}};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        const kvstow_prompt *prompt = test_branch(kept, shapes[i][0], 2, shapes[i][1]);
+        kvstow_store *node = test_node(bucket);
+        test_share(node, layout, prompt);
+        assert_true(bucket->count > count);
+        assert_ok(kvstow_remove(node, layout, prompt));
+        assert_int_equal(bucket->count, count);
+    }
+    assert_status(KVSTOW_MISS, kvstow_remove(test_node(bucket), layout, test_prefix(kept, 515)));
+    assert_int_equal(test_resume_elsewhere(bucket, layout, kept), 600);
 }
 
 int main(void)
@@ -126,6 +144,7 @@ int main(void)
         TEST(poison_behind_a_gap_does_not_come_back),
         TEST(a_purge_overtakes_uploads_under_way_and_queued),
         TEST(a_purge_names_the_tier_that_it_missed_and_can_be_made_again),
+        TEST(a_remove_leaves_none_of_a_conversations_own_tokens),
         TEST(a_remove_spares_what_others_and_pins_need),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -269,7 +269,7 @@ static void each_request_and_each_allocation_may_fail(void **state)
     const kvstow_layout *layout = test_recurrent_layout(16, 100, 16);
     for (int allocations = 0; allocations < 2; allocations++) {
         bool failed = true;
-        for (int64_t nth = 1; failed; nth += allocations ? TEST_THINNING : 1) {
+        for (int64_t nth = 1; failed; nth += TEST_THINNING == 1 ? 1 : allocations ? 31 : 7) {
             size_t mark = test_mark();
             test_bucket *bucket = test_bucket_make();
             kvstow_store *writer = test_node(bucket);

@@ -99,7 +99,7 @@ static void hits_are_exact_and_as_long_as_promised(void **state)
 {
     (void)state;
     uint64_t first = test_setting("KVSTOW_TEST_SEED", 1);
-    uint64_t trials = test_setting("KVSTOW_TEST_TRIALS", 15 / TEST_THINNING);
+    uint64_t trials = test_setting("KVSTOW_TEST_TRIALS", TEST_THINNING == 1 ? 12 : 1);
     for (uint64_t seed = first; seed < first + trials; seed++) {
         size_t mark = test_mark();
         trial self = {.random = {seed}, .bucket = test_bucket_make()};

@@ -52,7 +52,7 @@ static kvstow_status check_covers(const kvs_errand *errand, const kvs_entry *lon
         status = kvs_half_equal(kvs_half_of(&key), shorter->key) ? KVSTOW_OK : KVSTOW_MISS;
     }
     kvs_head_free(&head);
-    return status == KVSTOW_DAMAGED || status == KVSTOW_UNSUPPORTED ? KVSTOW_MISS : status;
+    return kvs_is_objects_fault(status) ? KVSTOW_MISS : status;
 }
 
 static kvstow_status seek_cover(void *context, size_t index, size_t worker)

@@ -5,6 +5,12 @@
 
 #include "tier/remote/request.h"
 
+/* Whether the status is one of those three, and so says nothing of the other objects. */
+static inline bool kvs_is_objects_fault(kvstow_status status)
+{
+    return status == KVSTOW_MISS || status == KVSTOW_DAMAGED || status == KVSTOW_UNSUPPORTED;
+}
+
 /* Reads a head from the first bytes of an object of `object_bytes`, which must be the entry's. */
 kvstow_status kvs_entry_decode_head(const kvs_remote *remote, const kvs_entry *entry,
                                     const unsigned char *bytes, uint64_t byte_count,

@@ -24,8 +24,7 @@ static kvstow_status judge_in_chunk(void *context, size_t index, size_t worker)
         return KVSTOW_OK;
     kvs_head head;
     kvstow_status status = kvs_entry_fetch_head(&self->errand, entry, &head);
-    bool is_opaque =
-        status == KVSTOW_MISS || status == KVSTOW_DAMAGED || status == KVSTOW_UNSUPPORTED;
+    bool is_opaque = kvs_is_objects_fault(status);
     self->doomed[index] =
         is_opaque || (!status && kvs_head_common(&head, self->path) >= self->agreed);
     kvs_head_free(&head);

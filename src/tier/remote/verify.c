@@ -64,9 +64,7 @@ static kvstow_status check_entry(void *context, size_t index, size_t worker)
         status = check_object(all, &all->entries[index], all->windows[worker]);
     all->faults[index].status = KVSTOW_OK;
     kvs_failure_keep(&all->faults[index], status);
-    bool is_finding =
-        status == KVSTOW_DAMAGED || status == KVSTOW_MISS || status == KVSTOW_UNSUPPORTED;
-    return is_finding ? KVSTOW_OK : status;
+    return kvs_is_objects_fault(status) ? KVSTOW_OK : status;
 }
 
 static kvstow_status report_entry(const batch *all, size_t index,
