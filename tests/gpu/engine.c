@@ -221,6 +221,8 @@ static void copies_never_race_the_engine_on_any_stream(void **state)
 typedef struct beside_capture {
     const conversation *source, *target;
     void *capturing_stream;
+    bool closes;
+    kvstow_store *store; /* If it does not. */
     const char *failed_step;
 } beside_capture;
 
@@ -239,7 +241,7 @@ static bool step(beside_capture *run, const char *name, kvstow_status status)
     return !run->failed_step;
 }
 
-/* Opens a store, so that pinning, allocating, loading the kernel and closing all happen here. */
+/* Opens a store, so that pinning, allocating and loading the kernel all happen here. */
 static void *park_and_resume(void *argument)
 {
     beside_capture *run = argument;
@@ -253,7 +255,10 @@ static void *park_and_resume(void *argument)
         step(run, "find", kvstow_find(store, request->layout, request->prompt, TOKENS, &hit, NULL)))
         step(run, "resume", kvstow_resume(hit, &run->target->placement, NULL));
     kvstow_hit_release(hit);
-    step(run, "close", kvstow_store_close(store));
+    if (run->closes)
+        step(run, "close", kvstow_store_close(store));
+    else
+        run->store = store;
     return NULL;
 }
 
@@ -267,9 +272,8 @@ static void assert_capture_survived(void *stream)
     assert_int_equal(nodes, 1);
 }
 
-static void parks_and_resumes_leave_a_global_capture_whole(void **state)
+static void work_beside_capture(bool closes)
 {
-    (void)state;
     conversation *source = make_conversation(NULL, 1), *target = make_conversation(NULL, 2);
     source->order = (kvstow_order){sizeof source->order, 0, KVSTOW_AFTER_STREAM, make_stream()};
     target->order.after = KVSTOW_AFTER_STREAM;
@@ -278,13 +282,26 @@ static void parks_and_resumes_leave_a_global_capture_whole(void **state)
     void *stream = make_stream();
     assert_int_equal(driver.begin_capture(stream, 0), 0);
     assert_int_equal(driver.fill(target->buffer->device, 7, 1, stream), 0);
-    beside_capture run = {source, target, stream, NULL};
+    beside_capture run = {source, target, stream, closes, NULL, NULL};
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, park_and_resume, &run), 0);
     pthread_join(thread, NULL);
     assert_capture_survived(stream);
+    assert_ok(kvstow_store_close(run.store));
     assert_null(run.failed_step);
     assert_holds(target, NULL, 5);
+}
+
+static void parks_and_resumes_leave_a_global_capture_whole(void **state)
+{
+    (void)state;
+    work_beside_capture(false);
+}
+
+static void closing_leaves_a_global_capture_whole(void **state)
+{
+    (void)state;
+    work_beside_capture(true);
 }
 
 static void a_stream_that_is_capturing_is_refused_and_unharmed(void **state)
@@ -302,14 +319,18 @@ static void a_stream_that_is_capturing_is_refused_and_unharmed(void **state)
     assert_int_equal(mode, 0);
 }
 
-int main(void)
+/* An argument is a pattern of tests to leave out. */
+int main(int argc, char **argv)
 {
+    if (argc > 1)
+        cmocka_set_skip_filter(argv[1]);
     if (!driver_open())
         return EXIT_SKIPPED;
     const struct CMUnitTest tests[] = {
         TEST(every_arrangement_resumes_exactly_on_every_route),
         TEST(copies_never_race_the_engine_on_any_stream),
         TEST(parks_and_resumes_leave_a_global_capture_whole),
+        TEST(closing_leaves_a_global_capture_whole),
         TEST(a_stream_that_is_capturing_is_refused_and_unharmed),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
