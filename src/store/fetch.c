@@ -5,7 +5,8 @@
 #include "store/spans.h"
 #include "store/transit.h"
 
-#define WINDOWS_AHEAD KVS_TRANSIT_SLOTS
+/* Twice the threads, so that they need not wait for the oldest read or for an upload. */
+#define WINDOWS_AHEAD 32
 
 /* One slice on its way. The first of its reads opens it, and it is closed after the last. */
 typedef struct object_state {
@@ -114,7 +115,7 @@ static bool narrow(const kvs_stretches *stretches, uint64_t *start, uint64_t *en
             continue;
         if (!limit) {
             *start = kvs_max(*start, stretch->offset / KVS_BLOCK_BYTES * KVS_BLOCK_BYTES);
-            limit = *start + KVS_WINDOW_BYTES;
+            limit = *start + KVS_TRANSIT_SLOT_BYTES;
         }
         if (stretch->offset >= limit)
             break;
@@ -142,7 +143,7 @@ static kvstow_status plan_window(kvs_fetch *fetch, uint64_t *bytes)
         if (fetch->next_offset < end &&
             (slice->piece || narrow(&object->stretches, &fetch->next_offset, &end))) {
             *bytes = kvs_min(end - fetch->next_offset,
-                             slice->piece ? slice->tier->window_bytes : KVS_WINDOW_BYTES);
+                             slice->piece ? slice->tier->window_bytes : KVS_TRANSIT_SLOT_BYTES);
             return KVSTOW_OK;
         }
         leave_object(fetch, fetch->next_index);
@@ -205,8 +206,8 @@ static size_t await_reads(kvs_fetch *fetch)
     kvs_lock(&fetch->lock);
     while (!fetch->reads[fetch->uploaded % WINDOWS_AHEAD].done)
         kvs_wait(&fetch->changed, &fetch->lock);
-    /* Half the ring at most, so that the other half is being read meanwhile. */
-    for (; fetch->uploaded + count < fetch->started && count < WINDOWS_AHEAD / 2; count++) {
+    /* Half of transit at most, so that the other half is being read into meanwhile. */
+    for (; fetch->uploaded + count < fetch->started && count < KVS_TRANSIT_SLOTS / 2; count++) {
         const window_read *read = &fetch->reads[(fetch->uploaded + count) % WINDOWS_AHEAD];
         if (!read->done || read->failure.status)
             break;

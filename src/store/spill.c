@@ -86,7 +86,7 @@ static bool spill_window(spill *shared, const kvs_stretches *stretches, size_t i
                             .offset = offset,
                             .slot = kvs_transit_take(store->transit, true),
                             .spans = {write->spans.items, 0, write->spans.capacity}};
-    kvs_extent extent = {write->slot, KVS_WINDOW_BYTES};
+    kvs_extent extent = {write->slot, KVS_TRANSIT_SLOT_BYTES};
     kvs_window window = {offset, &extent, 1, kvs_transit_arena(store->transit)};
     kvstow_status status = KVSTOW_NO_MEMORY;
     if (kvs_spans_add(&write->spans, stretches, &window)) {
@@ -107,8 +107,8 @@ static bool spill_object(spill *shared, const kvs_stretches *stretches, size_t i
     uint64_t offset = 0;
     for (size_t i = 0; i < stretches->count; i++) {
         const kvs_stretch *stretch = &stretches->items[i];
-        offset = kvs_max(offset, stretch->offset / KVS_WINDOW_BYTES * KVS_WINDOW_BYTES);
-        for (; offset < stretch->offset + stretch->span.bytes; offset += KVS_WINDOW_BYTES) {
+        offset = kvs_max(offset, stretch->offset / KVS_TRANSIT_SLOT_BYTES * KVS_TRANSIT_SLOT_BYTES);
+        for (; offset < stretch->offset + stretch->span.bytes; offset += KVS_TRANSIT_SLOT_BYTES) {
             if (!spill_window(shared, stretches, index, offset))
                 return false;
         }

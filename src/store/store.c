@@ -14,6 +14,7 @@
  * each device. Resumes share fewer, so that those started first land first. */
 #define PARK_THREADS 16
 #define RESUME_THREADS 4
+#define DOWNLOAD_THREADS 16
 #define SMALLEST_BUDGET_BYTES (16 * KVS_KIB)
 #define LARGEST_BUDGET_BYTES (KVS_GIB * 1024 * 64)
 #define BUDGET_WITHOUT_FIGURES_BYTES (2 * KVS_GIB)
@@ -174,10 +175,10 @@ static kvstow_status open_disk(kvstow_store *store, const kvstow_store_options *
     store->disk = tier;
     status = tier->calls->follow_purges(tier, &store->purge_mark, NULL, NULL);
     if (!status)
-        status = kvs_pool_open(KVS_IO_THREADS, &store->read_pool);
+        status = kvs_pool_open(KVS_DISK_THREADS, &store->read_pool);
     /* Parks that go straight to the disk do not queue behind the writer. */
     if (!status)
-        status = kvs_pool_open(2 * KVS_IO_THREADS, &store->write_pool);
+        status = kvs_pool_open(2 * KVS_DISK_THREADS, &store->write_pool);
     return status ? status : kvs_writer_open(store, &store->writer);
 #else
     (void)store;
@@ -200,7 +201,7 @@ static kvstow_status open_remote(kvstow_store *store, const kvstow_store_options
     if (status)
         return status;
     table->close = NULL;
-    status = kvs_pool_open(KVS_TRANSIT_SLOTS, &store->download_pool);
+    status = kvs_pool_open(DOWNLOAD_THREADS, &store->download_pool);
     return status ? status : kvs_uploader_open(store, &store->uploader);
 }
 

@@ -21,9 +21,9 @@ kvstow_status kvs_transit_open(kvstow_copier *copier, kvs_transit **transit)
     kvs_mutex_init(&made->lock);
     kvs_condition_init(&made->freed);
     kvstow_status status =
-        kvs_arena_open(copier, KVS_TRANSIT_SLOTS * KVS_WINDOW_BYTES, 0, &made->arena);
+        kvs_arena_open(copier, KVS_TRANSIT_SLOTS * KVS_TRANSIT_SLOT_BYTES, 0, &made->arena);
     for (size_t i = 0; !status && i < KVS_TRANSIT_SLOTS; i++) {
-        status = kvs_arena_take(made->arena, KVS_WINDOW_BYTES, &made->blobs[i]);
+        status = kvs_arena_take(made->arena, KVS_TRANSIT_SLOT_BYTES, &made->blobs[i]);
         if (!status)
             made->free_slots[made->free_count++] = made->blobs[i].extents[0].memory;
     }

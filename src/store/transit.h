@@ -6,10 +6,7 @@
 #include "copy/arena.h"
 #include "tier/tier.h"
 
-/* Payloads are read and written in windows of this size, by so many threads at once. */
-#define KVS_WINDOW_BYTES (8 * KVS_BLOCK_BYTES)
-#define KVS_WINDOW_EXTENTS (KVS_WINDOW_BYTES / KVS_GRANULE_BYTES + 2)
-#define KVS_IO_THREADS 8
+#define KVS_TRANSIT_SLOT_BYTES (8 * KVS_BLOCK_BYTES)
 #define KVS_TRANSIT_SLOTS 16
 
 typedef struct kvs_transit kvs_transit;

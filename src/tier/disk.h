@@ -5,6 +5,10 @@
 #include "os/report.h"
 #include "tier/tier.h"
 
+/* Payloads in RAM are read and written in windows of this size, by so many threads at once. */
+#define KVS_DISK_WINDOW_BYTES (16 * KVS_BLOCK_BYTES)
+#define KVS_DISK_THREADS 16
+
 typedef struct kvs_disk_options {
     const char *dir;
     uint64_t quota_bytes; /* 0: the folder's own. */

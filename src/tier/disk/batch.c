@@ -223,13 +223,15 @@ static void settle(kvs_turn *turn, void *context)
         kvs_thin_path(turn, batch->path, last_head(batch)->end);
 }
 
-static kvstow_status complete_one(void *drafts, size_t index)
+static kvstow_status complete_one(void *drafts, size_t index, size_t worker)
 {
+    (void)worker;
     return kvs_draft_complete((kvs_draft *)drafts + index);
 }
 
-static kvstow_status sync_one(void *drafts, size_t index)
+static kvstow_status sync_one(void *drafts, size_t index, size_t worker)
 {
+    (void)worker;
     return kvs_draft_sync((kvs_draft *)drafts + index);
 }
 

@@ -2,12 +2,10 @@
 #ifndef KVS_TIER_DISK_CROWD_H
 #define KVS_TIER_DISK_CROWD_H
 
-#include <kvstow/status.h>
-
-typedef kvstow_status (*kvs_chore_fn)(void *context, size_t index);
+#include "os/spread.h"
 
 /* Calls `chore` for each index below `count`, on this thread and on as many short-lived ones as are
  * worth starting and can be. It stops at the first failure, and returns it. */
-kvstow_status kvs_crowd_run(kvs_chore_fn chore, void *context, size_t count);
+kvstow_status kvs_crowd_run(kvs_step_fn chore, void *context, size_t count);
 
 #endif

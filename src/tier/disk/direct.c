@@ -7,9 +7,7 @@ kvstow_status kvs_buffer_allocate(kvs_buffer *buffer, uint64_t bytes)
     *buffer = (kvs_buffer){0};
     if (!kvs_grow(&buffer->block, &capacity, bytes + KVS_GRANULE_BYTES, 1))
         return KVSTOW_NO_MEMORY;
-    uintptr_t address = (uintptr_t)buffer->block;
-    buffer->bytes =
-        (unsigned char *)buffer->block + (kvs_round_up(address, KVS_GRANULE_BYTES) - address);
+    buffer->bytes = kvs_next_granule(buffer->block);
     return KVSTOW_OK;
 }
 

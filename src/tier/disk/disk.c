@@ -172,7 +172,7 @@ kvstow_status kvs_disk_open(const kvs_disk_options *options, kvs_tier **tier)
     kvs_disk *disk = kvs_allocate(1, sizeof *disk);
     if (!disk)
         return KVSTOW_NO_MEMORY;
-    disk->tier = (kvs_tier){&calls, KVSTOW_TIER_DISK, 8 * KVS_BLOCK_BYTES};
+    disk->tier = (kvs_tier){&calls, KVSTOW_TIER_DISK, KVS_DISK_WINDOW_BYTES};
     disk->secret = options->secret;
     disk->logger = options->logger;
     disk->floor_bytes =

@@ -45,8 +45,9 @@ static void check_structure(kvs_turn *turn)
         kvs_database_condemn(turn, "its tables disagree");
 }
 
-static kvstow_status load_stranger(void *context, size_t index)
+static kvstow_status load_stranger(void *context, size_t index, size_t worker)
 {
+    (void)worker;
     const scan *found = context;
     kvs_disk *disk = found->turn->disk;
     stranger *each = &found->strangers[index];
