@@ -9,6 +9,8 @@ foreach(name damage faults golden power processes purge restart space tier upkee
   kvstow_add_test(disk_${name} SOURCES ${name}.c LABELS disk LIBRARIES kvstow_disk_support)
 endforeach()
 target_compile_definitions(test_disk_golden PRIVATE GOLDEN_DIR="${CMAKE_CURRENT_SOURCE_DIR}/golden")
+# It stores 100,000 objects, and is the longest test by far.
+set_tests_properties(disk_tier PROPERTIES COST 100 TIMEOUT 1200)
 
 add_executable(bench_disk_scale scale.c)
 target_link_libraries(bench_disk_scale PRIVATE kvstow_disk_support)
