@@ -42,6 +42,13 @@ kvstow_status kvs_store_find(kvstow_store *store, const kvstow_layout *layout,
     return KVSTOW_OK;
 }
 
+static kvstow_status probe(kvstow_store *store, const kvstow_layout *layout,
+                           const kvs_prompt *prompt, uint64_t limit_tokens, kvstow_match *match)
+{
+    kvs_search_terms terms = {layout, prompt, limit_tokens, prompt->local};
+    return kvs_source_find(store, &terms, NULL, match);
+}
+
 /* A NULL `hit` only probes. */
 static kvstow_status look_up(kvstow_store *store, const kvstow_layout *layout,
                              const kvstow_prompt *theirs, uint64_t limit_tokens, kvstow_hit **hit,
@@ -55,10 +62,9 @@ static kvstow_status look_up(kvstow_store *store, const kvstow_layout *layout,
     if (!status) {
         kvs_prompt *prompt = NULL;
         status = kvs_prompt_read(theirs, &prompt);
-        kvs_search_terms terms = {layout, prompt, limit_tokens, prompt && prompt->local};
         if (!status)
             status = hit ? kvs_store_find(store, layout, prompt, limit_tokens, hit, &ours)
-                         : kvs_source_find(store, &terms, NULL, &ours);
+                         : probe(store, layout, prompt, limit_tokens, &ours);
         kvs_prompt_release(prompt);
         kvs_store_leave(store);
     }

@@ -162,7 +162,8 @@ kvstow_status kvs_remote_read(kvs_reader *reader, uint64_t offset, const kvs_ext
                      : read_window(reader, &errand, offset, buffers + 1, extents, extent_count);
     kvs_free(buffers);
     if (!status && !reader->failed &&
-        (reader->verified_bytes += bytes) == (with_head ? bytes : reader->head.payload_bytes))
+        atomic_fetch_add(&reader->verified_bytes, bytes) + bytes ==
+            (with_head ? bytes : reader->head.payload_bytes))
         kvs_suspects_note(&reader->remote->suspects, &reader->entry, KVSTOW_OK);
     return judge(reader, status);
 }
