@@ -85,6 +85,12 @@ def test_the_module_is_typed_and_leaves_torch_alone(venv, tmp_path):
     run(venv / "bin/python", "-c", "import kvstow", PYTHONPATH=tmp_path)
 
 
+def test_the_module_finds_the_s3_library(venv):
+    code = "import kvstow; kvstow.Store(ram='64MiB', shared='s3://')"
+    last_line = run(venv / "bin/python", "-c", code, fails=True).splitlines()[-1]
+    assert last_line.startswith("kvstow.errors.InvalidError"), last_line
+
+
 def needed_from_outside(venv, name):
     package = package_in(venv)
     files = [*package.glob("native/*"), *package.parent.glob("kvstow.libs/*")]
