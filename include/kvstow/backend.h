@@ -101,8 +101,7 @@ typedef struct kvstow_backend {
     int (*enter)(void *context, uint32_t device, kvstow_scope *scope);
     void (*leave)(void *context, kvstow_scope *scope);
 
-    /* ---- Everything below is called inside `enter`, with the device that owns the handles. ----
-     */
+    /* ---- The rest is called inside `enter`, with the device that owns the handles. ---- */
 
     /* An in-order queue, of high priority, with no implicit ordering against any other. */
     int (*stream_create)(void *context, uint32_t device, void **stream);

@@ -137,7 +137,7 @@ typedef struct kvstow_copy_item {
 
 typedef struct kvstow_copy_request {
     size_t size;
-    kvstow_direction direction;
+    uint32_t direction; /* A kvstow_direction. */
     const kvstow_copy_item *items;
     size_t item_count;
     const kvstow_order *orders;

@@ -7,7 +7,9 @@
  *     kvstow_resume(hit, &placement, NULL);                      then read on from match.tokens
  *     kvstow_hit_release(hit);
  *
- * kvstow/status.h has the conventions, and kvstow/copy.h has places and ordering.
+ * kvstow/status.h has the conventions, and kvstow/copy.h has places and ordering. Beyond this
+ * header are folder.h (listing and upkeep), conversation_file.h, remote.h and s3.h (sharing between
+ * machines), and backend.h (another GPU runtime).
  */
 #ifndef KVSTOW_KVSTOW_H
 #define KVSTOW_KVSTOW_H
@@ -316,8 +318,8 @@ KVSTOW_API kvstow_status kvstow_park_part_start(kvstow_operation *park,
 
 /* Keeps a stored prefix, such as a system prompt, from eviction and removal in RAM and on disk.
  * KVSTOW_MISS unless all its tokens are stored, with a checkpoint at its end if the layout has
- * running regions. KVSTOW_NO_ROOM if RAM is so full of pins and hits that it cannot note
- * one more. Pins do not nest. */
+ * running regions. KVSTOW_NO_ROOM if RAM is so full of pins and hits that it cannot note one more.
+ * Pins do not nest. */
 KVSTOW_API kvstow_status kvstow_pin(kvstow_store *store, const kvstow_layout *layout,
                                     const kvstow_prompt *prompt);
 
@@ -326,8 +328,7 @@ KVSTOW_API kvstow_status kvstow_unpin(kvstow_store *store, const kvstow_layout *
                                       const kvstow_prompt *prompt);
 
 /* Drops what only this conversation uses, its earlier turns included. What another conversation, a
- * pin or a hit needs stays. KVSTOW_MISS if that
- * leaves nothing to drop. */
+ * pin or a hit needs stays. KVSTOW_MISS if that leaves nothing to drop. */
 KVSTOW_API kvstow_status kvstow_remove(kvstow_store *store, const kvstow_layout *layout,
                                        const kvstow_prompt *prompt);
 

@@ -33,7 +33,7 @@ static int check_names(const char *option, const char *list, name_fn *name_at)
     return KVS_EXIT_OK;
 }
 
-static int check_choices(const kvs_bench *bench, const kvs_plan *plan)
+static int check_choices(const kvs_bench *bench, const kvs_bench_plan *plan)
 {
     const kvs_command *command = &kvs_command_bench;
     if (bench->repeats < 1 || bench->repeats > KVS_MOST_SAMPLES)
@@ -53,7 +53,7 @@ static int check_choices(const kvs_bench *bench, const kvs_plan *plan)
     return code == KVS_EXIT_OK ? check_names("case", plan->cases, case_name) : code;
 }
 
-static int measure(kvs_bench *bench, const kvs_plan *plan)
+static int measure(kvs_bench *bench, const kvs_bench_plan *plan)
 {
     kvs_catch_interrupts();
     bool passed = kvs_run_plan(bench, plan);
@@ -70,7 +70,7 @@ static int run(int argc, char **argv)
 {
     const uint64_t unset = UINT64_MAX;
     kvs_bench bench = {.repeats = unset, .divisor = unset};
-    kvs_plan plan = {0};
+    kvs_bench_plan plan = {0};
     uint64_t device = 0, threads = 0;
     const kvs_option options[] = {
         {"backend", KVS_OPTION_TEXT, (void *)&plan.backend, "NAME",

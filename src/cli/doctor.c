@@ -35,12 +35,12 @@ static json_t *examine_pinning(const kvstow_backend *backend, uint64_t limit_byt
     if (!limit_bytes || !backend->host_register || backend->flags & KVSTOW_BACKEND_CPU)
         return json_null();
     pin_trial trial = {.limit_bytes = limit_bytes};
-    kvs_device device = {0};
+    kvs_bench_device device = {0};
     char *memory = kvs_map_heap(limit_bytes, false);
-    bool ready = memory && kvs_device_open(&device, backend, 0);
+    bool ready = memory && kvs_bench_device_open(&device, backend, 0);
     if (ready)
         try_pinning(backend, memory, &trial);
-    kvs_device_close(&device);
+    kvs_bench_device_close(&device);
     kvs_unmap_heap(memory, limit_bytes);
     if (!ready)
         return json_null();

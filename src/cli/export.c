@@ -34,7 +34,7 @@ static int export_to(kvstow_store *store, const char *id, const char *path)
 
 static int run(int argc, char **argv)
 {
-    kvs_session session = KVS_NEW_SESSION;
+    kvs_cli_session session = KVS_NEW_SESSION;
     const kvs_option options[] = {KVS_SESSION_OPTIONS(session), {0}};
     kvs_operands operands;
     int code;
@@ -42,10 +42,10 @@ static int run(int argc, char **argv)
         return code;
     if (strcmp(operands.words[1], "-") == 0)
         return kvs_usage_error(&kvs_command_export, "export writes a file, not standard output");
-    code = kvs_session_open(&session, KVS_ABSENT_FAILS);
+    code = kvs_cli_session_open(&session, KVS_ABSENT_FAILS);
     if (session.store)
         code = export_to(session.store, operands.words[0], operands.words[1]);
-    return kvs_session_close(&session, code);
+    return kvs_cli_session_close(&session, code);
 }
 
 const kvs_command kvs_command_export = {

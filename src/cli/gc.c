@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-static int collect(const kvs_session *session, bool json)
+static int collect(const kvs_cli_session *session, bool json)
 {
     kvstow_upkeep_options options = {sizeof options, .progress = kvs_progress_update};
     kvstow_upkeep_report report = {.size = sizeof report};
@@ -31,7 +31,7 @@ static int collect(const kvs_session *session, bool json)
 
 static int run(int argc, char **argv)
 {
-    kvs_session session = KVS_NEW_SESSION;
+    kvs_cli_session session = KVS_NEW_SESSION;
     bool json = false;
     const kvs_option options[] = {
         KVS_SESSION_OPTIONS(session),
@@ -42,9 +42,9 @@ static int run(int argc, char **argv)
     int code;
     if (!kvs_parse_options(&kvs_command_gc, options, argc, argv, NULL, &code))
         return code;
-    code = kvs_session_open_either(&session, session.disk_bytes == KVSTOW_NONE ? KVS_ABSENT_IS_EMPTY
-                                                                               : KVS_ABSENT_FAILS);
-    return kvs_session_close(&session, code == KVS_EXIT_OK ? collect(&session, json) : code);
+    code = kvs_cli_session_open_either(
+        &session, session.disk_bytes == KVSTOW_NONE ? KVS_ABSENT_IS_EMPTY : KVS_ABSENT_FAILS);
+    return kvs_cli_session_close(&session, code == KVS_EXIT_OK ? collect(&session, json) : code);
 }
 
 const kvs_command kvs_command_gc = {

@@ -34,7 +34,7 @@ static int import_from(kvstow_store *store, const char *path)
 
 static int run(int argc, char **argv)
 {
-    kvs_session session = KVS_NEW_SESSION;
+    kvs_cli_session session = KVS_NEW_SESSION;
     const kvs_option options[] = {KVS_SESSION_OPTIONS(session), kvs_quota_option(&session), {0}};
     kvs_operands file;
     int code;
@@ -47,8 +47,8 @@ static int run(int argc, char **argv)
     code = check_file(path);
     if (code != KVS_EXIT_OK)
         return code;
-    code = kvs_session_open(&session, KVS_ABSENT_CREATES);
-    return kvs_session_close(&session, session.store ? import_from(session.store, path) : code);
+    code = kvs_cli_session_open(&session, KVS_ABSENT_CREATES);
+    return kvs_cli_session_close(&session, session.store ? import_from(session.store, path) : code);
 }
 
 const kvs_command kvs_command_import = {

@@ -82,7 +82,7 @@ static kvstow_status list(const kvstow_listing *listing, json_t *array)
     return KVSTOW_OK;
 }
 
-static int show(const kvs_session *session, bool json)
+static int show(const kvs_cli_session *session, bool json)
 {
     kvstow_listing *listing = NULL;
     json_t *array = json ? json_array() : NULL;
@@ -102,7 +102,7 @@ static int show(const kvs_session *session, bool json)
 
 static int run(int argc, char **argv)
 {
-    kvs_session session = KVS_NEW_SESSION;
+    kvs_cli_session session = KVS_NEW_SESSION;
     bool json = false;
     const kvs_option options[] = {
         KVS_SESSION_OPTIONS(session),
@@ -112,8 +112,8 @@ static int run(int argc, char **argv)
     int code;
     if (!kvs_parse_options(&kvs_command_ls, options, argc, argv, NULL, &code))
         return code;
-    code = kvs_session_open_either(&session, KVS_ABSENT_IS_EMPTY);
-    return kvs_session_close(&session, code == KVS_EXIT_OK ? show(&session, json) : code);
+    code = kvs_cli_session_open_either(&session, KVS_ABSENT_IS_EMPTY);
+    return kvs_cli_session_close(&session, code == KVS_EXIT_OK ? show(&session, json) : code);
 }
 
 const kvs_command kvs_command_ls = {

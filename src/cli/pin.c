@@ -8,7 +8,7 @@ typedef kvstow_status change_fn(kvstow_store *store, const char *id, uint64_t to
 static int change_pin(const kvs_command *command, change_fn *change, int argc, char **argv)
 {
     const uint64_t whole = UINT64_MAX;
-    kvs_session session = KVS_NEW_SESSION;
+    kvs_cli_session session = KVS_NEW_SESSION;
     uint64_t tokens = whole;
     const kvs_option options[] = {
         KVS_SESSION_OPTIONS(session),
@@ -21,10 +21,10 @@ static int change_pin(const kvs_command *command, change_fn *change, int argc, c
         return code;
     if (tokens == 0)
         return kvs_usage_error(command, "--tokens must be at least 1");
-    code = kvs_session_open(&session, KVS_ABSENT_FAILS);
+    code = kvs_cli_session_open(&session, KVS_ABSENT_FAILS);
     if (session.store)
         code = kvs_exit_code(change(session.store, id.words[0], tokens == whole ? 0 : tokens));
-    return kvs_session_close(&session, code);
+    return kvs_cli_session_close(&session, code);
 }
 
 static int run_pin(int argc, char **argv)

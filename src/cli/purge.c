@@ -58,7 +58,7 @@ static int purge_named(kvstow_store *store, const kvstow_listing *listing, const
 }
 
 /* The bucket has layouts that this machine has never used. A NULL `id` means all. */
-static int purge_bucket(const kvs_session *session, const char *id)
+static int purge_bucket(const kvs_cli_session *session, const char *id)
 {
     kvstow_listing *listing = NULL;
     int code = kvs_exit_code(kvstow_remote_list(session->store, &listing));
@@ -73,7 +73,7 @@ static int purge_bucket(const kvs_session *session, const char *id)
     return code;
 }
 
-static int purge_layouts(const kvs_session *session, const char *id)
+static int purge_layouts(const kvs_cli_session *session, const char *id)
 {
     kvstow_status status = KVSTOW_MISS;
     if (session->has_folder)
@@ -86,7 +86,7 @@ static int purge_layouts(const kvs_session *session, const char *id)
 static int run(int argc, char **argv)
 {
     const kvs_command *command = &kvs_command_purge;
-    kvs_session session = KVS_NEW_SESSION;
+    kvs_cli_session session = KVS_NEW_SESSION;
     uint64_t position = UNSET;
     const char *layout = NULL;
     bool all = false;
@@ -105,13 +105,13 @@ static int run(int argc, char **argv)
     /* --from has no default: 0 would take every conversation with the same system prompt. */
     if (id.count + (layout != NULL) + all != 1 || id.count != (position != UNSET))
         return kvs_usage_error(command, "purge needs one of: ID --from TOKEN, --layout ID, --all");
-    code = kvs_session_open(&session, session.shared.url && !id.count ? KVS_ABSENT_IS_EMPTY
-                                                                      : KVS_ABSENT_FAILS);
+    code = kvs_cli_session_open(&session, session.shared.url && !id.count ? KVS_ABSENT_IS_EMPTY
+                                                                          : KVS_ABSENT_FAILS);
     if (session.store && !id.count)
         code = purge_layouts(&session, layout);
     else if (session.store)
         code = kvs_exit_code(kvstow_folder_purge(session.store, id.words[0], position));
-    return kvs_session_close(&session, code);
+    return kvs_cli_session_close(&session, code);
 }
 
 const kvs_command kvs_command_purge = {

@@ -7,7 +7,7 @@
 
 static int run(int argc, char **argv)
 {
-    kvs_session session = KVS_NEW_SESSION;
+    kvs_cli_session session = KVS_NEW_SESSION;
     const kvs_option options[] = {
         KVS_SESSION_OPTIONS(session),
         KVS_SHARED_OPTIONS(session.shared, "remove from the bucket s3://BUCKET/PREFIX too"),
@@ -16,14 +16,14 @@ static int run(int argc, char **argv)
     int code;
     if (!kvs_parse_options(&kvs_command_rm, options, argc, argv, &ids, &code))
         return code;
-    code = kvs_session_open(&session, KVS_ABSENT_FAILS);
+    code = kvs_cli_session_open(&session, KVS_ABSENT_FAILS);
     for (int i = 0; session.store && i < ids.count; i++) {
         if (kvstow_folder_remove(session.store, ids.words[i]) != KVSTOW_OK) {
             kvs_say("cannot remove %s: %s", ids.words[i], kvstow_message());
             code = KVS_EXIT_FAILURE;
         }
     }
-    return kvs_session_close(&session, code);
+    return kvs_cli_session_close(&session, code);
 }
 
 const kvs_command kvs_command_rm = {

@@ -9,7 +9,7 @@
 static int run(int argc, char **argv)
 {
     kvs_serve_options serve = {.store = {.log = kvs_say_log}};
-    kvs_session session = KVS_NEW_SESSION;
+    kvs_cli_session session = KVS_NEW_SESSION;
     const kvs_option options[] = {
         KVS_SESSION_OPTIONS(session),
         {"ram", KVS_OPTION_BYTES, &serve.store.ram_bytes, "SIZE",

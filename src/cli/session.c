@@ -13,13 +13,13 @@
 /* Subcommands only pass state through, and what exceeds this goes straight to disk. */
 #define RAM_BYTES ((uint64_t)128 << 20)
 
-kvs_option kvs_secret_option(kvs_session *session)
+kvs_option kvs_secret_option(kvs_cli_session *session)
 {
     return (kvs_option){"secret-file", KVS_OPTION_TEXT, (void *)&session->secret_file, "FILE",
                         "a file whose bytes are the store's secret, if it has one"};
 }
 
-kvs_option kvs_quota_option(kvs_session *session)
+kvs_option kvs_quota_option(kvs_cli_session *session)
 {
     return (kvs_option){"disk", KVS_OPTION_BYTES, &session->disk_bytes, "SIZE",
                         "set the folder's quota, such as 64GiB"};
@@ -82,7 +82,7 @@ static bool suits_this_user(const char *dir)
     return false;
 }
 
-static int open_store(kvs_session *session, const char *dir)
+static int open_store(kvs_cli_session *session, const char *dir)
 {
     if (dir && !suits_this_user(dir))
         return KVS_EXIT_FAILURE;
@@ -104,7 +104,7 @@ static int open_store(kvs_session *session, const char *dir)
     return code == KVS_EXIT_OK ? kvs_exit_code(kvstow_store_open(&options, &session->store)) : code;
 }
 
-int kvs_session_open(kvs_session *session, kvs_absence absence)
+int kvs_cli_session_open(kvs_cli_session *session, kvs_absence absence)
 {
     if (session->disk_bytes == 0) {
         kvs_say("--disk must be more than 0; 'kvstow purge --all' empties a folder");
@@ -127,10 +127,10 @@ int kvs_session_open(kvs_session *session, kvs_absence absence)
     return KVS_EXIT_FAILURE;
 }
 
-int kvs_session_open_either(kvs_session *session, kvs_absence absence)
+int kvs_cli_session_open_either(kvs_cli_session *session, kvs_absence absence)
 {
     if (!session->shared.url)
-        return kvs_session_open(session, absence);
+        return kvs_cli_session_open(session, absence);
     if (session->dir || session->disk_bytes != KVSTOW_NONE) {
         kvs_say("with --shared this works on the bucket alone, so leave out %s",
                 session->dir ? "--dir" : "--disk");
@@ -140,7 +140,7 @@ int kvs_session_open_either(kvs_session *session, kvs_absence absence)
     return open_store(session, NULL);
 }
 
-int kvs_session_close(kvs_session *session, int code)
+int kvs_cli_session_close(kvs_cli_session *session, int code)
 {
     if (session->store && code == KVS_EXIT_OK)
         code = kvs_exit_code(kvstow_store_flush(session->store, KVSTOW_FOREVER));

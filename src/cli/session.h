@@ -7,22 +7,22 @@
 
 #include <kvstow/folder.h>
 
-typedef struct kvs_session {
+typedef struct kvs_cli_session {
     const char *dir;
     const char *secret_file;
     uint64_t disk_bytes; /* KVSTOW_NONE: the folder's own quota. */
     kvs_shared shared;
     kvstow_store *store;
     bool has_folder;
-} kvs_session;
+} kvs_cli_session;
 
-#define KVS_NEW_SESSION ((kvs_session){.disk_bytes = KVSTOW_NONE, .shared = KVS_NEW_SHARED})
+#define KVS_NEW_SESSION ((kvs_cli_session){.disk_bytes = KVSTOW_NONE, .shared = KVS_NEW_SHARED})
 
 /* For the table of every subcommand that opens a store. */
 #define KVS_SESSION_OPTIONS(session) kvs_dir_option(&(session).dir), kvs_secret_option(&(session))
 
-kvs_option kvs_secret_option(kvs_session *session);
-kvs_option kvs_quota_option(kvs_session *session);
+kvs_option kvs_secret_option(kvs_cli_session *session);
+kvs_option kvs_quota_option(kvs_cli_session *session);
 
 /* Returns an exit code. The options then point to `secret`, if there is a file. */
 #define KVS_MOST_SECRET_BYTES 4096
@@ -39,12 +39,12 @@ typedef enum kvs_absence {
 } kvs_absence;
 
 /* Returns an exit code. `dir` is then the folder in use. */
-int kvs_session_open(kvs_session *session, kvs_absence absence);
+int kvs_cli_session_open(kvs_cli_session *session, kvs_absence absence);
 
 /* Opens the bucket alone if one was named, and otherwise the folder. `dir` then names either. */
-int kvs_session_open_either(kvs_session *session, kvs_absence absence);
+int kvs_cli_session_open_either(kvs_cli_session *session, kvs_absence absence);
 
 /* Flushes and closes the store. Returns `code`, or the flush's failure if `code` is success. */
-int kvs_session_close(kvs_session *session, int code);
+int kvs_cli_session_close(kvs_cli_session *session, int code);
 
 #endif

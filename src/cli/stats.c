@@ -64,21 +64,21 @@ static void print_text(const char *dir, const totals *sum)
 
 static int run(int argc, char **argv)
 {
-    kvs_session session = KVS_NEW_SESSION;
+    kvs_cli_session session = KVS_NEW_SESSION;
     bool json = false;
     const kvs_option options[] = {KVS_SESSION_OPTIONS(session), kvs_json_option(&json), {0}};
     int code;
     if (!kvs_parse_options(&kvs_command_stats, options, argc, argv, NULL, &code))
         return code;
     totals sum = {.store = {.size = sizeof sum.store}};
-    code = kvs_session_open(&session, KVS_ABSENT_IS_EMPTY);
+    code = kvs_cli_session_open(&session, KVS_ABSENT_IS_EMPTY);
     if (session.store)
         code = kvs_exit_code(add_up(session.store, &sum));
     if (code == KVS_EXIT_OK && json)
         code = print_json(session.dir, &sum);
     else if (code == KVS_EXIT_OK)
         print_text(session.dir, &sum);
-    return kvs_session_close(&session, code);
+    return kvs_cli_session_close(&session, code);
 }
 
 const kvs_command kvs_command_stats = {

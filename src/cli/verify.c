@@ -45,7 +45,7 @@ static uint64_t dropped_by_rebuild(kvstow_store *store, const kvstow_upkeep_repo
     return stats.damaged_objects - report->damaged_objects;
 }
 
-static int verify(const kvs_session *session, bool repair, bool json)
+static int verify(const kvs_cli_session *session, bool repair, bool json)
 {
     kvstow_store *store = session->store;
     json_t *damaged = json ? json_array() : NULL;
@@ -76,7 +76,7 @@ static int verify(const kvs_session *session, bool repair, bool json)
 
 static int run(int argc, char **argv)
 {
-    kvs_session session = KVS_NEW_SESSION;
+    kvs_cli_session session = KVS_NEW_SESSION;
     bool json = false, repair = false;
     const kvs_option options[] = {
         KVS_SESSION_OPTIONS(session),
@@ -88,8 +88,9 @@ static int run(int argc, char **argv)
     int code;
     if (!kvs_parse_options(&kvs_command_verify, options, argc, argv, NULL, &code))
         return code;
-    code = kvs_session_open_either(&session, KVS_ABSENT_IS_EMPTY);
-    return kvs_session_close(&session, code == KVS_EXIT_OK ? verify(&session, repair, json) : code);
+    code = kvs_cli_session_open_either(&session, KVS_ABSENT_IS_EMPTY);
+    return kvs_cli_session_close(&session,
+                                 code == KVS_EXIT_OK ? verify(&session, repair, json) : code);
 }
 
 const kvs_command kvs_command_verify = {

@@ -19,9 +19,9 @@ static bool is_scattered(uint64_t runs, uint64_t host_runs, uint64_t bytes)
     return runs > COPIES_PER_LAUNCH + host_runs + bytes / KVS_LONG_RUN_BYTES;
 }
 
-kvs_survey kvs_plan_survey(const kvs_plan *plan)
+kvs_plan_totals kvs_plan_survey(const kvs_plan *plan)
 {
-    kvs_survey survey = {0};
+    kvs_plan_totals survey = {0};
     uint64_t runs = 0, host_runs = 0;
     const unsigned char *host_end = NULL;
     for (size_t i = 0; i < plan->count; i++) {

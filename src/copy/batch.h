@@ -24,10 +24,10 @@ typedef struct kvs_plan {
 } kvs_plan;
 
 /* What a look at a plan's spans shows. */
-typedef struct kvs_survey {
+typedef struct kvs_plan_totals {
     uint64_t bytes, unpinned_bytes;
     bool scattered; /* The kernel would save many copies. */
-} kvs_survey;
+} kvs_plan_totals;
 
 typedef struct kvs_batch {
     kvs_strips buffer_side; /* Between the views' buffers and the packed form. */
@@ -38,7 +38,7 @@ typedef struct kvs_batch {
     bool staged;
 } kvs_batch;
 
-kvs_survey kvs_plan_survey(const kvs_plan *plan);
+kvs_plan_totals kvs_plan_survey(const kvs_plan *plan);
 
 /* Brings the spans of a region together, so that without the kernel they join into long copies.
  * Returns the bytes that `mirror` would stage. */

@@ -132,7 +132,7 @@ static kvstow_status start_device(kvs_route *route, kvs_flight *flight)
                  "record an event");
 }
 
-static void start_crew(kvs_route *route, kvs_flight *flight, kvs_stage stage)
+static void start_crew(kvs_route *route, kvs_flight *flight, kvs_flight_stage stage)
 {
     flight->stage = stage;
     flight->job.list = route->lane ? &flight->batch.host_side : &flight->batch.buffer_side;

@@ -17,16 +17,16 @@ typedef struct kvs_route {
     bool began;
 } kvs_route;
 
-typedef enum kvs_stage {
+typedef enum kvs_flight_stage {
     KVS_LANDED = 0,
     KVS_FILLING,  /* The crew copies into staging. */
     KVS_MOVING,   /* The device copies. */
     KVS_EMPTYING, /* The crew copies out of staging, or within host memory. */
-} kvs_stage;
+} kvs_flight_stage;
 
 typedef struct kvs_flight {
     kvs_batch batch;
-    kvs_stage stage;
+    kvs_flight_stage stage;
     uint32_t piece_count; /* 0 without the kernel. */
     kvs_lease pinned;     /* Staging, and then the kernel's table. */
     kvs_lease bounce;

@@ -19,7 +19,7 @@ static kvs_flight *flight_at(pipeline *line, uint64_t index)
     return &line->flights[index % KVS_FLIGHTS];
 }
 
-static kvs_flight *oldest_in(pipeline *line, kvs_stage stage)
+static kvs_flight *oldest_in(pipeline *line, kvs_flight_stage stage)
 {
     for (uint64_t i = line->landed; i < line->launched; i++) {
         if (flight_at(line, i)->stage == stage)

@@ -75,7 +75,7 @@ static kvstow_status set_up_streams(kvs_route *route, void *ready, bool overlap)
     return status ? status : kvs_route_hand_over(route, lane->stream, route->kernel_stream);
 }
 
-static kvstow_status set_up_device(kvs_route *route, kvs_plan *plan, const kvs_survey *survey,
+static kvstow_status set_up_device(kvs_route *route, kvs_plan *plan, const kvs_plan_totals *survey,
                                    void *ready, bool may_mirror)
 {
     bool stage_first = route->copier->stage_first;
@@ -98,7 +98,7 @@ static kvstow_status set_up_device(kvs_route *route, kvs_plan *plan, const kvs_s
 
 kvstow_status kvs_route_open(kvs_route *route, kvs_plan *plan, void *ready, bool may_mirror)
 {
-    kvs_survey survey = kvs_plan_survey(plan);
+    kvs_plan_totals survey = kvs_plan_survey(plan);
     route->work = survey.bytes > KVS_BATCH_BYTES ? KVS_STREAM : KVS_COPY;
     plan->batch_bytes = KVS_BATCH_BYTES;
     kvs_touch touch = {0};

@@ -21,7 +21,8 @@ void kvs_shelf_init(kvs_shelf *shelf, bool on_device, uint64_t limit_bytes)
 void kvs_shelf_destroy(kvstow_copier *copier, kvs_shelf *shelf)
 {
     const kvstow_backend *backend = &copier->backend;
-    for (kvs_block *block = shelf->blocks; block < shelf->blocks + shelf->block_count; block++) {
+    for (kvs_shelf_block *block = shelf->blocks; block < shelf->blocks + shelf->block_count;
+         block++) {
         kvstow_scope scope;
         if (!kvs_enter_to_release(copier, block->device, 1, &scope))
             continue;
@@ -59,7 +60,7 @@ static kvstow_status add_block(kvstow_copier *copier, kvs_shelf *shelf, uint32_t
     kvs_lock(&shelf->lock);
     shelf->block_bytes = bytes;
     shelf->blocks[shelf->block_count++] =
-        (kvs_block){.memory = memory, .handle = handle, .device = device};
+        (kvs_shelf_block){.memory = memory, .handle = handle, .device = device};
     kvs_wake_all(&shelf->returned);
     kvs_unlock(&shelf->lock);
     return KVSTOW_OK;
@@ -124,7 +125,8 @@ static bool find_units(kvs_shelf *shelf, uint64_t count, kvs_lease *lease)
 {
     uint64_t unit_bytes = shelf->block_bytes / KVS_BLOCK_UNITS;
     uint64_t mask = UINT64_MAX >> (KVS_BLOCK_UNITS - count);
-    for (kvs_block *block = shelf->blocks; block < shelf->blocks + shelf->block_count; block++) {
+    for (kvs_shelf_block *block = shelf->blocks; block < shelf->blocks + shelf->block_count;
+         block++) {
         for (uint64_t first = 0; !block->forfeit && first + count <= KVS_BLOCK_UNITS; first++) {
             if (block->taken_units & (mask << first))
                 continue;

@@ -12,20 +12,20 @@
 #define KVS_SHELF_BLOCKS 8
 #define KVS_BLOCK_UNITS 64
 
-typedef struct kvs_block {
+typedef struct kvs_shelf_block {
     unsigned char *memory;
     void *handle;
     uint64_t taken_units; /* A bit each. */
     uint32_t device;      /* The one that allocated it. */
     bool forfeit;
-} kvs_block;
+} kvs_shelf_block;
 
 typedef struct kvs_shelf {
     bool on_device;
     uint64_t most_bytes, leg_bytes;
     kvs_mutex growing, lock;
     kvs_condition returned;
-    kvs_block blocks[KVS_SHELF_BLOCKS];
+    kvs_shelf_block blocks[KVS_SHELF_BLOCKS];
     uint32_t block_count, waiters;
     uint64_t block_bytes; /* Fixed once there is a block. */
     uint64_t demand_bytes, next_try_ns;
@@ -40,7 +40,7 @@ typedef struct kvs_account {
 /* Zero holds nothing. */
 typedef struct kvs_lease {
     unsigned char *memory;
-    kvs_block *block;
+    kvs_shelf_block *block;
     uint64_t units, bytes;
 } kvs_lease;
 

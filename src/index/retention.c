@@ -16,19 +16,19 @@ static double worth(const kvstow_layout *layout, uint64_t tokens, uint64_t check
            (bytes + (double)checkpoint_bytes + 1);
 }
 
-static double weight(kvs_usage usage)
+static double weight(kvs_use_history usage)
 {
     return 1 + (double)kvs_min(usage.uses, MOST_COUNTED_USES);
 }
 
-double kvs_rank_leaf(const kvstow_layout *layout, kvs_usage usage)
+double kvs_rank_leaf(const kvstow_layout *layout, kvs_use_history usage)
 {
     if (layout->has_running)
         return 0;
     return usage.clock + weight(usage) * worth(layout, KVS_MOST_TOKENS, 0);
 }
 
-double kvs_rank_checkpoint(const kvstow_layout *layout, kvs_usage usage, uint64_t position,
+double kvs_rank_checkpoint(const kvstow_layout *layout, kvs_use_history usage, uint64_t position,
                            uint64_t bytes, bool superseded, uint64_t previous)
 {
     superseded &= usage.uses < KVS_HOT_USES;

@@ -15,19 +15,19 @@
 /* One use is the conversation's own next turn. More are a sign that others come to it too. */
 #define KVS_HOT_USES 2
 
-typedef struct kvs_usage {
+typedef struct kvs_use_history {
     double clock;  /* The tier's clock at the last use. */
     uint32_t uses; /* Hits that ended here. */
-} kvs_usage;
+} kvs_use_history;
 
 /* The rank of a leaf that has rows and no checkpoint. With running regions nothing can be resumed
  * from it, and it goes first. */
-double kvs_rank_leaf(const kvstow_layout *layout, kvs_usage usage);
+double kvs_rank_leaf(const kvstow_layout *layout, kvs_use_history usage);
 
 /* The rank of a checkpoint of `bytes` at `position`. It is `superseded` if one later checkpoint
  * follows it with no branch between them; then it only saves the way from the `previous` one,
  * unless it is hot. */
-double kvs_rank_checkpoint(const kvstow_layout *layout, kvs_usage usage, uint64_t position,
+double kvs_rank_checkpoint(const kvstow_layout *layout, kvs_use_history usage, uint64_t position,
                            uint64_t bytes, bool superseded, uint64_t previous);
 
 typedef struct kvs_thinning {

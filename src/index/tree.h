@@ -16,7 +16,7 @@ struct kvs_piece;
 typedef struct kvs_contents {
     struct kvs_piece *segment;    /* Has the node's rows. Neighbours may share one. */
     struct kvs_piece *checkpoint; /* At the node's end. */
-    kvs_usage usage;
+    kvs_use_history usage;
     uint64_t resumes;  /* The uses that were not released unused. */
     uint64_t last_use; /* Orders equal ranks. */
     double rank;

@@ -92,7 +92,7 @@ static void read_options(kvs_ask *ask, const json_t *options)
         demote(ask, KVS_ASK_EVERYTHING, "it asks for several choices");
 }
 
-static void read_fields(kvs_ask *ask, kvs_route route, const json_t *body)
+static void read_fields(kvs_ask *ask, kvs_route_kind route, const json_t *body)
 {
     const json_t *extra = json_object_get(body, "extra_params");
     read_options(ask, body);

@@ -6,7 +6,7 @@
 #include "serve/session.h"
 
 typedef struct kvs_ask_source {
-    kvs_route route;
+    kvs_route_kind route;
     const kvs_buffer *body;
     const char *key; /* The client's API key, or NULL. */
     bool encoded;    /* The body is compressed, or a form. */

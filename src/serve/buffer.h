@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define KVS_LENGTH_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define KVS_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define KVS_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define KVS_MAX(a, b) ((a) > (b) ? (a) : (b))
 

@@ -25,7 +25,7 @@ static bool is_empty(const kvs_slot *slot)
     return slot->trust == KVS_TRUST_KNOWN && slot->tokens.count == 0 && !slot->spoiled;
 }
 
-bool kvs_slot_is_usable(const kvs_slot *slot, const kvs_claim *claim)
+bool kvs_slot_is_usable(const kvs_slot *slot, const kvs_slot_claim *claim)
 {
     if (is_unknown(slot) || !same_salt(&slot->salt, claim->salt))
         return false;
@@ -33,12 +33,12 @@ bool kvs_slot_is_usable(const kvs_slot *slot, const kvs_claim *claim)
            (slot->mispredicted && kvs_tokens_shared(&slot->tokens, claim->prompt) >= slot->anchor);
 }
 
-static size_t shared_with(const kvs_slot *slot, const kvs_claim *claim)
+static size_t shared_with(const kvs_slot *slot, const kvs_slot_claim *claim)
 {
     return kvs_slot_is_usable(slot, claim) ? kvs_tokens_shared(&slot->tokens, claim->prompt) : 0;
 }
 
-bool kvs_slot_is_continued(const kvs_slot *slot, const kvs_claim *claim)
+bool kvs_slot_is_continued(const kvs_slot *slot, const kvs_slot_claim *claim)
 {
     if (claim->prompt->count == 0)
         return slot->trust == KVS_TRUST_TAINTED && kvs_slot_is_usable(slot, claim);
@@ -46,9 +46,9 @@ bool kvs_slot_is_continued(const kvs_slot *slot, const kvs_claim *claim)
 }
 
 /* What a held slot will have of the prompt when it is released. */
-static size_t shared_soon(const kvs_slot *slot, const kvs_claim *claim)
+static size_t shared_soon(const kvs_slot *slot, const kvs_slot_claim *claim)
 {
-    const kvs_claim *holder = slot->holder;
+    const kvs_slot_claim *holder = slot->holder;
     if (holder->slot != slot || !holder->prompt)
         return shared_with(slot, claim);
     return same_salt(holder->salt, claim->salt) ? kvs_tokens_shared(holder->prompt, claim->prompt)
@@ -69,25 +69,25 @@ size_t kvs_slot_reach(const kvs_slot *slot, const kvs_tokens *prompt)
     size_t most = kvs_tokens_shared(&slot->tokens, prompt);
     if (most == slot->tokens.count)
         most += KVS_MIN(slot->reply_tokens, prompt->count - most);
-    const kvs_claim *holder = slot->holder;
+    const kvs_slot_claim *holder = slot->holder;
     if (holder && holder->slot == slot && holder->prompt)
         most = KVS_MAX(most, reach_after(holder->prompt, prompt));
     return most;
 }
 
 /* No other slot can be made a better match for the steered claim than this one. */
-static bool is_rival(const kvs_slot *slot, const kvs_claim *claim)
+static bool is_rival(const kvs_slot *slot, const kvs_slot_claim *claim)
 {
     return claim->steered && kvs_slot_reach(slot, claim->prompt) + 1 >= claim->prompt->count;
 }
 
 /* ---- Choosing ------------------------------------------------------------------------------ */
 
-static bool must_wait(const kvs_slots *slots, const kvs_claim *claim, size_t at_hand)
+static bool must_wait(const kvs_slots *slots, const kvs_slot_claim *claim, size_t at_hand)
 {
     for (int i = 0; i < slots->count; i++) {
         const kvs_slot *slot = &slots->all[i];
-        const kvs_claim *holder = slot->holder;
+        const kvs_slot_claim *holder = slot->holder;
         if (!holder)
             continue;
         bool would_rival = holder->steered &&
@@ -99,7 +99,7 @@ static bool must_wait(const kvs_slots *slots, const kvs_claim *claim, size_t at_
     return false;
 }
 
-static bool is_better(const kvs_slot *slot, const kvs_slot *other, const kvs_claim *claim)
+static bool is_better(const kvs_slot *slot, const kvs_slot *other, const kvs_slot_claim *claim)
 {
     size_t shared = shared_with(slot, claim);
     size_t other_shared = shared_with(other, claim);
@@ -124,7 +124,7 @@ bool kvs_slots_are_crowded(const kvs_slots *slots, const kvs_slot *except, size_
     return slots->shared_tokens > 0 && more_tokens >= slots->shared_tokens;
 }
 
-void kvs_slot_hand_over(kvs_slot *slot, kvs_claim *claim, bool evict)
+void kvs_slot_hand_over(kvs_slot *slot, kvs_slot_claim *claim, bool evict)
 {
     slot->holder = claim;
     slot->finishing = slot != claim->slot && !claim->everything;
@@ -132,7 +132,7 @@ void kvs_slot_hand_over(kvs_slot *slot, kvs_claim *claim, bool evict)
 }
 
 /* In a shared cache idle slots slow the others down, so a switch clears them, as in the server. */
-static void grant(kvs_slots *slots, kvs_claim *claim, kvs_slot *chosen, const kvs_slot *best)
+static void grant(kvs_slots *slots, kvs_slot_claim *claim, kvs_slot *chosen, const kvs_slot *best)
 {
     bool clear = kvs_slots_are_crowded(slots, chosen, claim->prompt->count + REPLY_ROOM_TOKENS) ||
                  (slots->shared_tokens > 0 && !kvs_slot_is_continued(chosen, claim));
@@ -150,7 +150,7 @@ static void grant(kvs_slots *slots, kvs_claim *claim, kvs_slot *chosen, const kv
     }
 }
 
-void kvs_try_one_slot(kvs_slots *slots, kvs_claim *claim)
+void kvs_try_one_slot(kvs_slots *slots, kvs_slot_claim *claim)
 {
     kvs_slot *best = NULL;
     kvs_slot *cheapest = NULL;

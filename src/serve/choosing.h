@@ -5,8 +5,8 @@
 #include "serve/slots.h"
 
 /* Grants the claim, unless it has to wait. */
-void kvs_try_one_slot(kvs_slots *slots, kvs_claim *claim);
-void kvs_slot_hand_over(kvs_slot *slot, kvs_claim *claim, bool evict);
+void kvs_try_one_slot(kvs_slots *slots, kvs_slot_claim *claim);
+void kvs_slot_hand_over(kvs_slot *slot, kvs_slot_claim *claim, bool evict);
 
 /* The most that the server could find in common between a prompt and a slot, whatever the salt. */
 size_t kvs_slot_reach(const kvs_slot *slot, const kvs_tokens *prompt);

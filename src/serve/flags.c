@@ -76,7 +76,7 @@ static void settle_name(kvs_setting *setting)
 {
     for (char *letter = setting->name; starts_with(setting->name, "--") && *letter; letter++)
         *letter = (char)(*letter == '_' ? '-' : tolower((unsigned char)*letter));
-    for (size_t i = 0; i < KVS_LENGTH_OF(aliases); i++)
+    for (size_t i = 0; i < KVS_COUNT_OF(aliases); i++)
         if (strcmp(setting->name, aliases[i][0]) == 0)
             snprintf(setting->name, sizeof setting->name, "%s", aliases[i][1]);
 }
@@ -272,7 +272,7 @@ const char *kvs_flags_obstacle(const kvs_flags *flags)
 void kvs_flags_explain(const kvs_flags *flags)
 {
     kvs_buffer list = {0};
-    for (size_t i = 0; i < KVS_LENGTH_OF(added); i++) {
+    for (size_t i = 0; i < KVS_COUNT_OF(added); i++) {
         const added_flag *flag = &added[i];
         kvs_buffer_print(&list, " %s%s%s", flag->flag, flag->value ? " " : "",
                          flag->value ? flag->value : "");
@@ -290,7 +290,7 @@ void kvs_flags_explain(const kvs_flags *flags)
 
 static bool is_replaced(const kvs_setting *setting)
 {
-    for (size_t i = 0; i < KVS_LENGTH_OF(added); i++)
+    for (size_t i = 0; i < KVS_COUNT_OF(added); i++)
         if (strcmp(setting->name, added[i].setting) == 0 ||
             strcmp(setting->name, added[i].flag) == 0)
             return true;
@@ -309,7 +309,7 @@ static const char **add_flag(const char **next, const char *flag, const char *va
 const char **kvs_flags_child_command(const kvs_flags *flags, const char *socket,
                                      const char *slot_folder)
 {
-    size_t most = flags->program_words + 2 * (flags->setting_count + KVS_LENGTH_OF(added) + 4);
+    size_t most = flags->program_words + 2 * (flags->setting_count + KVS_COUNT_OF(added) + 4);
     const char **words = calloc(most, sizeof *words);
     if (!words)
         return NULL;
@@ -324,7 +324,7 @@ const char **kvs_flags_child_command(const kvs_flags *flags, const char *socket,
             next = add_flag(next, setting->flag, setting->value);
     }
     next = add_flag(next, "--host", socket);
-    for (size_t i = 0; slot_folder && i < KVS_LENGTH_OF(added); i++)
+    for (size_t i = 0; slot_folder && i < KVS_COUNT_OF(added); i++)
         next = add_flag(next, added[i].flag, added[i].value);
     if (slot_folder)
         add_flag(next, "--slot-save-path", slot_folder);

@@ -156,7 +156,7 @@ bool kvs_front_start(kvs_front *front, kvs_service *service)
         size_t length = strcspn(next, ",");
         snprintf(host, sizeof host, "%.*s", (int)length, next);
         next += length;
-        if (front->count == KVS_LENGTH_OF(front->listeners)) {
+        if (front->count == KVS_COUNT_OF(front->listeners)) {
             kvs_tell("--host names more than %zu addresses", front->count);
             return false;
         }

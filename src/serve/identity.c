@@ -181,7 +181,7 @@ static void add_configuration(description *out)
     else
         snprintf(own, sizeof own, "%s/.config/llama.cpp/config.ini", home ? home : "");
     const char *paths[] = {"/etc/llama.cpp/config.ini", own};
-    for (size_t i = 0; i < KVS_LENGTH_OF(paths); i++)
+    for (size_t i = 0; i < KVS_COUNT_OF(paths); i++)
         if (is_file(paths[i]))
             add_file(out, paths[i]);
 }

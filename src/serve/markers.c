@@ -21,7 +21,7 @@ static void tokenize_between(const kvs_server *server, const char *text, size_t 
         return;
     start += strlen(words[word]);
     start += strspn(start, " \t\r\n");
-    bool last = word + 1 == KVS_LENGTH_OF(words);
+    bool last = word + 1 == KVS_COUNT_OF(words);
     const char *end = last ? start + strlen(start) : strstr(start, words[word + 1]);
     if (end)
         kvs_server_tokenize(server, &server->unhurried, json_stringn(start, (size_t)(end - start)),

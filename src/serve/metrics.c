@@ -72,5 +72,5 @@ void kvs_metrics_write(const kvs_metrics *metrics, const kvs_gauges *gauges, kvs
         {"remote_written_bytes", true, stats.remote_written_bytes, "Bytes uploaded."},
         {"remote_read_bytes", true, stats.remote_read_bytes, "Bytes downloaded."},
     };
-    write_figures(figures, KVS_LENGTH_OF(figures), prometheus, out);
+    write_figures(figures, KVS_COUNT_OF(figures), prometheus, out);
 }

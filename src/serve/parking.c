@@ -225,7 +225,7 @@ static void park_idle(kvs_session *session, kvs_slot *slot)
 static void *keep_slots(void *context)
 {
     kvs_session *session = context;
-    kvs_claim claim;
+    kvs_slot_claim claim;
     while (kvs_slots_claim_idle(&session->slots, &claim))
         park_idle(session, claim.slot);
     return NULL;

@@ -28,14 +28,14 @@ static bool outweighs(const kvs_session *session, size_t tokens, unsigned times,
            tokens * session->read_ns_per_token / 1000 >= times * (bytes / MOVED_BYTES_PER_US);
 }
 
-static size_t common_with_slot(const kvs_turn *turn)
+static size_t common_with_slot(const kvs_slot_turn *turn)
 {
     return kvs_tokens_shared(&turn->claim.slot->tokens, &turn->ask.prompt);
 }
 
 /* Whether the first `count` tokens of the prompt might lie within the slot's unseen reply. The
  * model stops where a message closes, so they cannot if they go past such a place. */
-static bool may_be_in_reply(const kvs_turn *turn, size_t count)
+static bool may_be_in_reply(const kvs_slot_turn *turn, size_t count)
 {
     const kvs_slot *slot = turn->claim.slot;
     size_t known = slot->tokens.count;
@@ -44,13 +44,13 @@ static bool may_be_in_reply(const kvs_turn *turn, size_t count)
            !kvs_markers_close_within(&turn->session->markers, &turn->ask.prompt, known, count);
 }
 
-static bool may_be_held(const kvs_turn *turn, size_t count)
+static bool may_be_held(const kvs_slot_turn *turn, size_t count)
 {
     return common_with_slot(turn) >= count || may_be_in_reply(turn, count);
 }
 
 /* The least that the server would reuse of the slot as it is. */
-static size_t resident_tokens(const kvs_turn *turn)
+static size_t resident_tokens(const kvs_slot_turn *turn)
 {
     const kvs_slot *slot = turn->claim.slot;
     size_t common = KVS_MIN(common_with_slot(turn), turn->ask.prompt.count - 1);
@@ -64,14 +64,14 @@ static size_t resident_tokens(const kvs_turn *turn)
     return resident;
 }
 
-static bool is_worth_resuming(const kvs_turn *turn, size_t stored, bool continued)
+static bool is_worth_resuming(const kvs_slot_turn *turn, size_t stored, bool continued)
 {
     size_t resident = resident_tokens(turn);
     return stored > resident + WORTHWHILE_TOKENS &&
            (!continued || outweighs(turn->session, stored - resident, 1, stored));
 }
 
-static bool extends_unseen_reply(const kvs_turn *turn)
+static bool extends_unseen_reply(const kvs_slot_turn *turn)
 {
     const kvs_slot *slot = turn->claim.slot;
     return slot->reply_tokens > 0 && common_with_slot(turn) == slot->tokens.count &&
@@ -79,7 +79,7 @@ static bool extends_unseen_reply(const kvs_turn *turn)
 }
 
 /* Returns false if a resume failed, which may leave a shorter hit to try. */
-static bool resume_best(kvs_turn *turn, bool continued)
+static bool resume_best(kvs_slot_turn *turn, bool continued)
 {
     kvs_session *session = turn->session;
     kvs_slot *slot = turn->claim.slot;
@@ -107,7 +107,7 @@ static bool resume_best(kvs_turn *turn, bool continued)
 }
 
 /* After a failure the bucket gets one more chance, if that was quick, and then the nearer tiers. */
-static void resume(kvs_turn *turn, bool continued)
+static void resume(kvs_slot_turn *turn, bool continued)
 {
     const kvs_session *session = turn->session;
     double timeout_ms = (double)session->resources->remote_timeout_ms;
@@ -124,14 +124,14 @@ static void resume(kvs_turn *turn, bool continued)
     resume_best(turn, continued);
 }
 
-bool kvs_prepare_prefix(kvs_turn *turn, size_t count)
+bool kvs_prepare_prefix(kvs_slot_turn *turn, size_t count)
 {
     kvs_prefix prefix = {
         .ids = turn->ask.prompt.ids, .count = count, .may_be_held = may_be_held(turn, count)};
     return kvs_read_prefix(turn->session, turn->claim.slot, turn->patience, &prefix, &turn->spent);
 }
 
-static bool save_at(kvs_turn *turn, size_t position)
+static bool save_at(kvs_slot_turn *turn, size_t position)
 {
     if (!kvs_prepare_prefix(turn, position))
         return false;
@@ -140,7 +140,7 @@ static bool save_at(kvs_turn *turn, size_t position)
 }
 
 /* Where this prompt leaves an earlier one inside a message, later ones may leave it too. */
-static void add_branch_mark(kvs_turn *turn, size_t start)
+static void add_branch_mark(kvs_slot_turn *turn, size_t start)
 {
     kvs_marks *marks = &turn->marks;
     size_t branch = turn->common_tokens;
@@ -156,7 +156,7 @@ static void add_branch_mark(kvs_turn *turn, size_t start)
     marks->positions[index] = branch;
 }
 
-static void defer_last_mark(kvs_turn *turn, size_t mark)
+static void defer_last_mark(kvs_slot_turn *turn, size_t mark)
 {
     size_t count = turn->ask.prompt.count;
     turn->pending = KVS_MAX(mark, KVS_MIN(count - REWIND_LEAD_TOKENS, turn->marks.lasting));
@@ -166,7 +166,7 @@ static void defer_last_mark(kvs_turn *turn, size_t mark)
         kvs_prepare_prefix(turn, step);
 }
 
-static void read_in_steps(kvs_turn *turn, bool continued)
+static void read_in_steps(kvs_slot_turn *turn, bool continued)
 {
     const kvs_session *session = turn->session;
     size_t start = resident_tokens(turn);
@@ -192,7 +192,7 @@ static void read_in_steps(kvs_turn *turn, bool continued)
     }
 }
 
-static void take_over(kvs_turn *turn)
+static void take_over(kvs_slot_turn *turn)
 {
     kvs_slot *slot = turn->claim.slot;
     bool empty = slot->trust == KVS_TRUST_KNOWN && slot->tokens.count == 0 && !slot->spoiled;
@@ -205,7 +205,7 @@ static void take_over(kvs_turn *turn)
 }
 
 /* Parks what the request will displace. Returns whether it goes on with the slot's conversation. */
-static bool make_way(kvs_turn *turn)
+static bool make_way(kvs_slot_turn *turn)
 {
     kvs_session *session = turn->session;
     kvs_slot *slot = turn->claim.slot;
@@ -229,7 +229,7 @@ static bool make_way(kvs_turn *turn)
     return continued;
 }
 
-void kvs_prepare_slot(kvs_turn *turn)
+void kvs_prepare_slot(kvs_slot_turn *turn)
 {
     kvs_session *session = turn->session;
     kvs_slot *slot = turn->claim.slot;
@@ -252,7 +252,7 @@ void kvs_prepare_slot(kvs_turn *turn)
         read_in_steps(turn, continued);
 }
 
-void kvs_prepare_last_token(kvs_turn *turn)
+void kvs_prepare_last_token(kvs_slot_turn *turn)
 {
     kvs_prefix prefix = {.ids = turn->ask.prompt.ids,
                          .count = turn->ask.prompt.count,

@@ -61,7 +61,7 @@ static bool is_per_connection(const char *name)
     static const char *const names[] = {"Connection", "Keep-Alive",     "Transfer-Encoding",
                                         "TE",         "Trailer",        "Upgrade",
                                         "Expect",     "Content-Length", "Proxy-Connection"};
-    for (size_t i = 0; i < KVS_LENGTH_OF(names); i++)
+    for (size_t i = 0; i < KVS_COUNT_OF(names); i++)
         if (strcasecmp(name, names[i]) == 0)
             return true;
     return false;
@@ -106,7 +106,7 @@ static void collect_headers(kvs_relay *relay)
 {
     static const char *const curls_own[] = {"Accept", "Content-Type"};
     MHD_get_connection_values(relay->connection, MHD_HEADER_KIND, pass_header, relay);
-    for (size_t i = 0; i < KVS_LENGTH_OF(curls_own); i++)
+    for (size_t i = 0; i < KVS_COUNT_OF(curls_own); i++)
         if (!client_header(relay, curls_own[i]))
             add_line(relay, curls_own[i], ":", "");
     add_line(relay, "Expect", ":", "");
@@ -136,11 +136,11 @@ static void see_news(kvs_relay *relay)
 {
     const kvs_buffer *body = &relay->exchange.body;
     if (body->length > relay->seen_bytes)
-        kvs_turn_see(&relay->turn, body->bytes + relay->seen_bytes,
-                     body->length - relay->seen_bytes);
+        kvs_slot_turn_see(&relay->turn, body->bytes + relay->seen_bytes,
+                          body->length - relay->seen_bytes);
     relay->seen_bytes = body->length;
     if (relay->exchange.state != KVS_EXCHANGE_RUNNING)
-        kvs_turn_end(&relay->turn, &relay->exchange, relay->path);
+        kvs_slot_turn_end(&relay->turn, &relay->exchange, relay->path);
 }
 
 static bool pump(kvs_relay *relay)
@@ -210,7 +210,7 @@ static bool begin_turn(kvs_relay *relay)
                              .key = relay->key,
                              .encoded = client_header(relay, "Content-Encoding") ||
                                         (type && strncasecmp(type, "multipart/", 10) == 0)};
-    return kvs_turn_begin(&relay->turn, relay->session, &relay->patience, &source);
+    return kvs_slot_turn_begin(&relay->turn, relay->session, &relay->patience, &source);
 }
 
 /* True once there is a reply to pass on. One of known length is awaited whole if it holds a slot.
@@ -233,7 +233,7 @@ static bool attempt(kvs_relay *relay)
                                     .body_bytes = body->length,
                                     .give_up = relay->service->resources.give_up};
     kvs_exchange_open(exchange, &request);
-    kvs_turn_sent(&relay->turn, exchange);
+    kvs_slot_turn_sent(&relay->turn, exchange);
     see_news(relay);
     while (exchange->state == KVS_EXCHANGE_RUNNING &&
            (exchange->status == 0 || (relay->turn.session && reply_bytes(relay) >= 0)))
@@ -244,11 +244,11 @@ static bool attempt(kvs_relay *relay)
 
 static void end_attempt(kvs_relay *relay)
 {
-    kvs_turn_end(&relay->turn, &relay->exchange, relay->path);
+    kvs_slot_turn_end(&relay->turn, &relay->exchange, relay->path);
     kvs_exchange_close(&relay->exchange);
     curl_slist_free_all(relay->headers);
     relay->headers = NULL;
-    relay->turn = (kvs_turn){0};
+    relay->turn = (kvs_slot_turn){0};
     relay->seen_bytes = 0;
 }
 

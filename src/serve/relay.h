@@ -15,12 +15,12 @@ typedef struct kvs_relay {
     const char *path; /* Decoded, and without the API's prefix. */
     const char *key;
     bool admitted;
-    kvs_route route;
+    kvs_route_kind route;
     kvs_buffer body;
 
     kvs_patience patience;
     kvs_session *session;
-    kvs_turn turn;
+    kvs_slot_turn turn;
     struct curl_slist *headers;
     kvs_exchange exchange;
     size_t seen_bytes; /* Of the exchange's body. */

@@ -9,7 +9,7 @@
 
 static const struct {
     const char *pattern;
-    kvs_route route;
+    kvs_route_kind route;
 } posts[] = {
     {"/v1/chat/completions", KVS_ROUTE_CHAT},
     {"/chat/completions", KVS_ROUTE_CHAT},
@@ -30,11 +30,11 @@ static const char *const harmless_posts[] = {
     "*/control", "/props",      "/tools",          "/cors-proxy",    "/v1/streams/*",
     "/api/show", "/models*",    "*/embedding*",    "*/rerank*",      NULL};
 
-kvs_route kvs_route_of(const char *method, const char *path)
+kvs_route_kind kvs_route_of(const char *method, const char *path)
 {
     if (strcmp(method, "POST") != 0)
         return KVS_ROUTE_HARMLESS;
-    for (size_t i = 0; i < KVS_LENGTH_OF(posts); i++)
+    for (size_t i = 0; i < KVS_COUNT_OF(posts); i++)
         if (fnmatch(posts[i].pattern, path, 0) == 0)
             return posts[i].route;
     return kvs_flags_match(path, harmless_posts) ? KVS_ROUTE_HARMLESS : KVS_ROUTE_UNKNOWN;

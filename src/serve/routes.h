@@ -2,7 +2,7 @@
 #ifndef KVS_SERVE_ROUTES_H
 #define KVS_SERVE_ROUTES_H
 
-typedef enum kvs_route {
+typedef enum kvs_route_kind {
     KVS_ROUTE_HARMLESS, /* It touches no slot. */
     KVS_ROUTE_CHAT,
     KVS_ROUTE_MESSAGES,
@@ -12,10 +12,10 @@ typedef enum kvs_route {
     KVS_ROUTE_SLOT_ACTION,
     KVS_ROUTE_ADAPTERS,
     KVS_ROUTE_UNKNOWN /* It may use any slot. */
-} kvs_route;
+} kvs_route_kind;
 
 /* `path` is decoded, and has neither the API's prefix nor a query. */
-kvs_route kvs_route_of(const char *method, const char *path);
+kvs_route_kind kvs_route_of(const char *method, const char *path);
 
 /* The target to send the server for a decoded path, and a query that is empty or begins with '?'.
  * Servers differ on odd spellings, such as '#' and "%u0073", and all read this one as `path`, so no

@@ -75,7 +75,7 @@ static void sweep(const char *parent)
         closedir(listing);
 }
 
-static bool make_folder(kvs_scratch_folder *folder, const char *parent)
+static bool make_folder(kvs_locked_folder *folder, const char *parent)
 {
     char absolute[PATH_MAX];
     bool found = realpath(parent, absolute) != NULL;
@@ -95,7 +95,7 @@ static bool make_folder(kvs_scratch_folder *folder, const char *parent)
     return false;
 }
 
-static bool is_in_ram(const kvs_scratch_folder *folder)
+static bool is_in_ram(const kvs_locked_folder *folder)
 {
 #ifdef __linux__
     struct statfs facts;
@@ -134,8 +134,8 @@ void kvs_scratch_add_spare(kvs_scratch *scratch, const char *parent)
 
 void kvs_scratch_close(kvs_scratch *scratch)
 {
-    kvs_scratch_folder *folders[] = {&scratch->home, &scratch->fast, &scratch->spare};
-    for (size_t i = 0; i < sizeof folders / sizeof(kvs_scratch_folder *); i++) {
+    kvs_locked_folder *folders[] = {&scratch->home, &scratch->fast, &scratch->spare};
+    for (size_t i = 0; i < sizeof folders / sizeof(kvs_locked_folder *); i++) {
         if (!folders[i]->path[0])
             continue;
         remove_folder(folders[i]->path);

@@ -12,15 +12,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef struct kvs_scratch_folder {
+typedef struct kvs_locked_folder {
     char path[PATH_MAX / 2]; /* Empty if it could not be made. */
     int lock;
-} kvs_scratch_folder;
+} kvs_locked_folder;
 
 typedef struct kvs_scratch {
-    kvs_scratch_folder home; /* For the server's socket, whose path must be short. */
-    kvs_scratch_folder fast;
-    kvs_scratch_folder spare;
+    kvs_locked_folder home; /* For the server's socket, whose path must be short. */
+    kvs_locked_folder fast;
+    kvs_locked_folder spare;
     const char *links; /* The server's --slot-save-path. */
     bool fast_is_ram;
     uint64_t budget_bytes;
@@ -30,7 +30,7 @@ typedef struct kvs_scratch {
 typedef struct kvs_scratch_file {
     kvs_scratch *scratch;
     char name[48]; /* What the server is told. */
-    const kvs_scratch_folder *folder;
+    const kvs_locked_folder *folder;
     uint64_t counted_bytes;
     int descriptor;
     void *bytes; /* Once it is mapped. */

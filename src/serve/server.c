@@ -12,7 +12,7 @@ static struct curl_slist *own_headers(const kvs_server *server)
     static const char *const fixed[] = {"Content-Type: application/json", "Connection: close",
                                         "Expect:"};
     struct curl_slist *headers = NULL;
-    for (size_t i = 0; i < KVS_LENGTH_OF(fixed); i++) {
+    for (size_t i = 0; i < KVS_COUNT_OF(fixed); i++) {
         struct curl_slist *longer = curl_slist_append(headers, fixed[i]);
         headers = longer ? longer : headers;
     }

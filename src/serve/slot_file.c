@@ -194,7 +194,7 @@ static const char *find_dialect(reader in, kvs_slot_file *file)
     kvs_dialect found = {.recurrent = true};
     file->dialect = found;
     unsigned fitting = read_state(in, file) == NULL;
-    for (unsigned choice = 0; choice < 16 * KVS_LENGTH_OF(cell_sizes); choice++) {
+    for (unsigned choice = 0; choice < 16 * KVS_COUNT_OF(cell_sizes); choice++) {
         *file = blank;
         file->dialect = (kvs_dialect){.caches = 1 + (choice & 1U),
                                       .rotation = choice & 2U,

@@ -58,8 +58,8 @@ void kvs_slots_close(kvs_slots *slots)
 /* Claims are served in order. One that waits for a certain slot lets later ones pass. */
 static void serve_waiting(kvs_slots *slots)
 {
-    for (kvs_claim **link = &slots->waiting; *link && !slots->steering && !slots->closed;) {
-        kvs_claim *claim = *link;
+    for (kvs_slot_claim **link = &slots->waiting; *link && !slots->steering && !slots->closed;) {
+        kvs_slot_claim *claim = *link;
         if (!claim->everything) {
             kvs_try_one_slot(slots, claim);
         } else if (kvs_slots_are_free(slots)) {
@@ -78,15 +78,15 @@ static void serve_waiting(kvs_slots *slots)
     }
 }
 
-static kvs_claim **link_to(kvs_slots *slots, const kvs_claim *claim)
+static kvs_slot_claim **link_to(kvs_slots *slots, const kvs_slot_claim *claim)
 {
-    kvs_claim **link = &slots->waiting;
+    kvs_slot_claim **link = &slots->waiting;
     while (*link && *link != claim)
         link = &(*link)->next;
     return link;
 }
 
-bool kvs_slots_claim(kvs_slots *slots, kvs_claim *claim, const kvs_patience *patience)
+bool kvs_slots_claim(kvs_slots *slots, kvs_slot_claim *claim, const kvs_patience *patience)
 {
     pthread_mutex_lock(&slots->lock);
     *link_to(slots, NULL) = claim;
@@ -118,9 +118,9 @@ static kvs_slot *due_slot(kvs_slots *slots, bool *any_dirty)
     return NULL;
 }
 
-bool kvs_slots_claim_idle(kvs_slots *slots, kvs_claim *claim)
+bool kvs_slots_claim_idle(kvs_slots *slots, kvs_slot_claim *claim)
 {
-    *claim = (kvs_claim){0};
+    *claim = (kvs_slot_claim){0};
     pthread_mutex_lock(&slots->lock);
     while (!slots->closed && !claim->slot) {
         bool any_dirty;
@@ -146,7 +146,7 @@ void kvs_slots_release(kvs_slots *slots, kvs_slot *slot)
     unlock_changed(slots);
 }
 
-bool kvs_slots_holds(kvs_slots *slots, const kvs_claim *claim, const kvs_slot *slot)
+bool kvs_slots_holds(kvs_slots *slots, const kvs_slot_claim *claim, const kvs_slot *slot)
 {
     pthread_mutex_lock(&slots->lock);
     bool holds = slot->holder == claim;
@@ -236,7 +236,7 @@ void kvs_slots_end_delicate(kvs_slots *slots)
     unlock_changed(slots);
 }
 
-size_t kvs_slots_begin_steering(kvs_slots *slots, const kvs_claim *claim, bool anyway)
+size_t kvs_slots_begin_steering(kvs_slots *slots, const kvs_slot_claim *claim, bool anyway)
 {
     pthread_mutex_lock(&slots->lock);
     while (slots->steering || slots->delicate > 0)
@@ -252,7 +252,7 @@ size_t kvs_slots_begin_steering(kvs_slots *slots, const kvs_claim *claim, bool a
     return begin ? 0 : needed;
 }
 
-void kvs_slots_end_steering(kvs_slots *slots, kvs_claim *claim, bool astray)
+void kvs_slots_end_steering(kvs_slots *slots, kvs_slot_claim *claim, bool astray)
 {
     pthread_mutex_lock(&slots->lock);
     for (int i = 0; astray && i < slots->count; i++)

@@ -33,7 +33,7 @@ typedef struct kvs_point {
 
 typedef struct kvs_slot {
     int id;
-    struct kvs_claim *holder;
+    struct kvs_slot_claim *holder;
     bool finishing; /* It is held, but not for long. */
     bool evict;     /* Its holder has it only to park it, and is then to erase it too. */
     atomic_bool spoiled;
@@ -54,7 +54,7 @@ typedef struct kvs_slot {
     size_t pending_count;
 } kvs_slot;
 
-typedef struct kvs_claim {
+typedef struct kvs_slot_claim {
     const kvs_tokens *prompt; /* Empty if it is not known. */
     const kvs_salt *salt;
     bool everything; /* It needs every slot. */
@@ -64,8 +64,8 @@ typedef struct kvs_claim {
 
     bool granted;
     kvs_slot *slot; /* Other slots that it holds are to be parked and released. */
-    struct kvs_claim *next;
-} kvs_claim;
+    struct kvs_slot_claim *next;
+} kvs_slot_claim;
 
 typedef struct kvs_slots {
     pthread_mutex_t lock;
@@ -73,7 +73,7 @@ typedef struct kvs_slots {
     kvs_slot *all;
     int count;
     size_t shared_tokens; /* The size of the cache if the slots share one, and otherwise 0. */
-    kvs_claim *waiting;
+    kvs_slot_claim *waiting;
     int delicate; /* Saves, erasures and restores under way. */
     bool steering;
     bool closed;
@@ -86,12 +86,12 @@ void kvs_slots_free(kvs_slots *slots);
 void kvs_slots_close(kvs_slots *slots);
 
 /* Waits its turn. False if patience ran out or the slots are closed. */
-bool kvs_slots_claim(kvs_slots *slots, kvs_claim *claim, const kvs_patience *patience);
+bool kvs_slots_claim(kvs_slots *slots, kvs_slot_claim *claim, const kvs_patience *patience);
 
 /* Waits until a slot is due to be parked, and takes it. False once the slots are closed. */
-bool kvs_slots_claim_idle(kvs_slots *slots, kvs_claim *claim);
+bool kvs_slots_claim_idle(kvs_slots *slots, kvs_slot_claim *claim);
 void kvs_slots_release(kvs_slots *slots, kvs_slot *slot);
-bool kvs_slots_holds(kvs_slots *slots, const kvs_claim *claim, const kvs_slot *slot);
+bool kvs_slots_holds(kvs_slots *slots, const kvs_slot_claim *claim, const kvs_slot *slot);
 void kvs_slots_finishing(kvs_slots *slots, kvs_slot *slot);
 bool kvs_slots_are_awaited(kvs_slots *slots);
 unsigned kvs_slots_count_unparked(kvs_slots *slots);
@@ -106,8 +106,8 @@ void kvs_slots_set_salt(kvs_slots *slots, kvs_slot *slot, const kvs_salt *salt);
 void kvs_slots_doubt_idle(kvs_slots *slots, bool only_if_full);
 
 /* Whether the claim may use what the slot holds, and whether it goes on with that conversation. */
-bool kvs_slot_is_usable(const kvs_slot *slot, const kvs_claim *claim);
-bool kvs_slot_is_continued(const kvs_slot *slot, const kvs_claim *claim);
+bool kvs_slot_is_usable(const kvs_slot *slot, const kvs_slot_claim *claim);
+bool kvs_slot_is_continued(const kvs_slot *slot, const kvs_slot_claim *claim);
 
 /* Bracket every save, erasure and restore. They do not nest. */
 void kvs_slots_begin_delicate(kvs_slots *slots);
@@ -115,7 +115,7 @@ void kvs_slots_end_delicate(kvs_slots *slots);
 
 /* Returns 0 once steering has begun, or else how many tokens of the prompt the claim's slot must
  * hold to be the best match. With `anyway` it always begins. */
-size_t kvs_slots_begin_steering(kvs_slots *slots, const kvs_claim *claim, bool anyway);
-void kvs_slots_end_steering(kvs_slots *slots, kvs_claim *claim, bool astray);
+size_t kvs_slots_begin_steering(kvs_slots *slots, const kvs_slot_claim *claim, bool anyway);
+void kvs_slots_end_steering(kvs_slots *slots, kvs_slot_claim *claim, bool astray);
 
 #endif

@@ -20,7 +20,7 @@ static void forget(kvs_known_text *known)
 
 void kvs_tokenizer_close(kvs_tokenizer *tokenizer)
 {
-    for (size_t i = 0; i < KVS_LENGTH_OF(tokenizer->known); i++)
+    for (size_t i = 0; i < KVS_COUNT_OF(tokenizer->known); i++)
         forget(&tokenizer->known[i]);
     pthread_mutex_destroy(&tokenizer->lock);
 }
@@ -29,7 +29,7 @@ static kvs_known_text *longest_start(kvs_tokenizer *tokenizer, const kvs_salt *s
                                      const char *text, size_t length)
 {
     kvs_known_text *best = NULL;
-    for (size_t i = 0; i < KVS_LENGTH_OF(tokenizer->known); i++) {
+    for (size_t i = 0; i < KVS_COUNT_OF(tokenizer->known); i++) {
         kvs_known_text *known = &tokenizer->known[i];
         if (known->text.length > (best ? best->text.length : 0) && known->text.length <= length &&
             memcmp(&known->salt, salt, sizeof *salt) == 0 &&
@@ -54,7 +54,7 @@ static void remember(kvs_tokenizer *tokenizer, const kvs_markers *markers, const
     pthread_mutex_lock(&tokenizer->lock);
     kvs_known_text *known = longest_start(tokenizer, salt, text, length);
     if (!known)
-        known = &tokenizer->known[tokenizer->next++ % KVS_LENGTH_OF(tokenizer->known)];
+        known = &tokenizer->known[tokenizer->next++ % KVS_COUNT_OF(tokenizer->known)];
     forget(known);
     known->salt = *salt;
     kvs_buffer_add(&known->text, text, length);

@@ -12,7 +12,7 @@ enum {
 
 /* ---- Beginning ----------------------------------------------------------------------------- */
 
-static void run_errands(kvs_turn *turn)
+static void run_errands(kvs_slot_turn *turn)
 {
     kvs_session *session = turn->session;
     for (int i = 0; i < session->slots.count; i++) {
@@ -26,7 +26,7 @@ static void run_errands(kvs_turn *turn)
     }
 }
 
-static void prepare_every_slot(kvs_turn *turn)
+static void prepare_every_slot(kvs_slot_turn *turn)
 {
     kvs_session *session = turn->session;
     /* A client that saves a slot itself must find it as it left it. */
@@ -41,7 +41,7 @@ static void prepare_every_slot(kvs_turn *turn)
     turn->slots_before = kvs_server_get(&session->server, "/slots");
 }
 
-static void begin_steering(kvs_turn *turn)
+static void begin_steering(kvs_slot_turn *turn)
 {
     kvs_slots *slots = &turn->session->slots;
     for (int attempt = 1;; attempt++) {
@@ -55,22 +55,23 @@ static void begin_steering(kvs_turn *turn)
     turn->slots_before = kvs_server_get(&turn->session->server, "/slots");
 }
 
-bool kvs_turn_begin(kvs_turn *turn, kvs_session *session, const kvs_patience *patience,
-                    const kvs_ask_source *source)
+bool kvs_slot_turn_begin(kvs_slot_turn *turn, kvs_session *session, const kvs_patience *patience,
+                         const kvs_ask_source *source)
 {
-    *turn = (kvs_turn){
+    *turn = (kvs_slot_turn){
         .session = session, .patience = patience, .route = source->route, .began_ms = kvs_now_ms()};
     kvs_ask *ask = &turn->ask;
     kvs_ask_read(ask, session, patience, source);
     if (ask->kind == KVS_ASK_MALFORMED)
         return true;
-    turn->claim = (kvs_claim){.prompt = &ask->prompt,
-                              .salt = &ask->salt,
-                              .everything = ask->kind == KVS_ASK_EVERYTHING,
-                              .steered = ask->kind == KVS_ASK_CACHED && session->steers_messages &&
-                                         source->route == KVS_ROUTE_MESSAGES,
-                              .unparked = ask->kind != KVS_ASK_CACHED,
-                              .wanted = ask->wanted};
+    turn->claim =
+        (kvs_slot_claim){.prompt = &ask->prompt,
+                         .salt = &ask->salt,
+                         .everything = ask->kind == KVS_ASK_EVERYTHING,
+                         .steered = ask->kind == KVS_ASK_CACHED && session->steers_messages &&
+                                    source->route == KVS_ROUTE_MESSAGES,
+                         .unparked = ask->kind != KVS_ASK_CACHED,
+                         .wanted = ask->wanted};
     if (kvs_patience_is_over(patience) || !kvs_slots_claim(&session->slots, &turn->claim, patience))
         return false;
     if (turn->claim.everything) {
@@ -89,7 +90,7 @@ bool kvs_turn_begin(kvs_turn *turn, kvs_session *session, const kvs_patience *pa
     return true;
 }
 
-static bool took_own_slot(const kvs_turn *turn)
+static bool took_own_slot(const kvs_slot_turn *turn)
 {
     int id = turn->claim.slot->id;
     json_t *now = kvs_server_get(&turn->session->server, "/slots");
@@ -99,7 +100,7 @@ static bool took_own_slot(const kvs_turn *turn)
     return took;
 }
 
-void kvs_turn_sent(kvs_turn *turn, kvs_exchange *exchange)
+void kvs_slot_turn_sent(kvs_slot_turn *turn, kvs_exchange *exchange)
 {
     turn->sent = true;
     if (!turn->session || !turn->steering)
@@ -124,7 +125,7 @@ void kvs_turn_sent(kvs_turn *turn, kvs_exchange *exchange)
     turn->steering = false;
 }
 
-void kvs_turn_see(kvs_turn *turn, const char *bytes, size_t length)
+void kvs_slot_turn_see(kvs_slot_turn *turn, const char *bytes, size_t length)
 {
     if (!turn->session)
         return;
@@ -147,7 +148,7 @@ static void add_pending(kvs_slot *slot, size_t position)
     slot->pending[slot->pending_count++] = position;
 }
 
-static void record_reply(kvs_turn *turn, bool whole)
+static void record_reply(kvs_slot_turn *turn, bool whole)
 {
     kvs_session *session = turn->session;
     kvs_slot *slot = turn->claim.slot;
@@ -180,7 +181,7 @@ static void record_reply(kvs_turn *turn, bool whole)
         slot->dirty_ms = kvs_now_ms();
 }
 
-static void release_own_slot(kvs_turn *turn, const kvs_exchange *exchange)
+static void release_own_slot(kvs_slot_turn *turn, const kvs_exchange *exchange)
 {
     kvs_session *session = turn->session;
     kvs_slot *slot = turn->claim.slot;
@@ -198,7 +199,7 @@ static void release_own_slot(kvs_turn *turn, const kvs_exchange *exchange)
     kvs_slots_release(&session->slots, slot);
 }
 
-static void release_every_slot(kvs_turn *turn, const kvs_exchange *exchange)
+static void release_every_slot(kvs_slot_turn *turn, const kvs_exchange *exchange)
 {
     kvs_session *session = turn->session;
     kvs_server_await_idle(&session->server, -1);
@@ -223,7 +224,7 @@ static void release_every_slot(kvs_turn *turn, const kvs_exchange *exchange)
     json_decref(now);
 }
 
-static void describe_reuse(kvs_turn *turn, kvs_buffer *line)
+static void describe_reuse(kvs_slot_turn *turn, kvs_buffer *line)
 {
     kvs_session *session = turn->session;
     unsigned long long reused =
@@ -252,7 +253,7 @@ static void describe_reuse(kvs_turn *turn, kvs_buffer *line)
                          turn->common_tokens);
 }
 
-static void log_turn(kvs_turn *turn, const kvs_exchange *exchange, const char *path)
+static void log_turn(kvs_slot_turn *turn, const kvs_exchange *exchange, const char *path)
 {
     kvs_buffer line = {0};
     if (exchange->state != KVS_EXCHANGE_DONE) {
@@ -277,7 +278,7 @@ static void log_turn(kvs_turn *turn, const kvs_exchange *exchange, const char *p
     kvs_buffer_free(&line);
 }
 
-void kvs_turn_end(kvs_turn *turn, kvs_exchange *exchange, const char *path)
+void kvs_slot_turn_end(kvs_slot_turn *turn, kvs_exchange *exchange, const char *path)
 {
     kvs_session *session = turn->session;
     if (!session)

@@ -79,7 +79,7 @@ static kvstow_status begin_batch(kvs_outgoing *outgoing, const kvs_path *path)
         objects[i] =
             (kvs_new_object){slice->object.kind, slice->from, slice->to, slice->region_bytes};
     }
-    kvs_batch *batch = NULL;
+    kvs_write_batch *batch = NULL;
     kvstow_status status =
         outgoing->tier->calls->begin(outgoing->tier, path, objects, slices->count, &batch);
     outgoing->batch = status ? NULL : batch;

@@ -8,8 +8,8 @@
 /* Zero has nothing under way. */
 typedef struct kvs_outgoing {
     kvs_tier *tier;
-    kvs_slices slices; /* Their indices are the batch's. */
-    kvs_batch *batch;  /* NULL if the tier lacks nothing. */
+    kvs_slices slices;      /* Their indices are the batch's. */
+    kvs_write_batch *batch; /* NULL if the tier lacks nothing. */
 } kvs_outgoing;
 
 /* Appends the objects that a tier with that holding lacks. False without memory. */

@@ -66,7 +66,7 @@ typedef struct kvs_stop {
 
 typedef struct kvs_tier kvs_tier;
 typedef struct kvs_reader kvs_reader;
-typedef struct kvs_batch kvs_batch;
+typedef struct kvs_write_batch kvs_write_batch;
 
 typedef struct kvs_tier_calls {
     /* Frees the tier. Its leases, readers and batches have ended. */
@@ -95,16 +95,16 @@ typedef struct kvs_tier_calls {
      * that they rest on, or fails with KVSTOW_NO_ROOM and evicts nothing. The path is borrowed
      * until the batch ends. The objects rise, and a checkpoint comes last. */
     kvstow_status (*begin)(kvs_tier *tier, const kvs_path *path, const kvs_new_object *objects,
-                           size_t count, kvs_batch **batch);
+                           size_t count, kvs_write_batch **batch);
     /* Writes part of object `index`'s payload; several threads may at once, in any order, and each
      * byte comes once. Windows such as `read` takes are the fast case; any other range works. */
-    kvstow_status (*write)(kvs_batch *batch, size_t index, uint64_t offset,
+    kvstow_status (*write)(kvs_write_batch *batch, size_t index, uint64_t offset,
                            const kvs_extent *extents, size_t extent_count);
     /* Makes all the objects durable and visible, drops segments that they cover, thins checkpoints
      * and ends the batch, whatever it returns. KVSTOW_PURGED, with nothing published, if a purge
      * after `purge_mark` cuts the path before the last object's end. */
-    kvstow_status (*commit)(kvs_batch *batch, uint64_t purge_mark);
-    void (*abort)(kvs_batch *batch);
+    kvstow_status (*commit)(kvs_write_batch *batch, uint64_t purge_mark);
+    void (*abort)(kvs_write_batch *batch);
 
     /* Calls `apply`, without locks, for each purge by another store after *purge_mark, and then
      * moves the mark past them and past this store's own. Cheap when there is none. With a NULL

@@ -67,15 +67,16 @@ static uint64_t stored_tokens(kvs_tier *tier, const kvs_path *path)
     return tokens;
 }
 
-static kvs_batch *begin(kvs_tier *tier, const kvs_path *path, uint64_t start, uint64_t end)
+static kvs_write_batch *begin(kvs_tier *tier, const kvs_path *path, uint64_t start, uint64_t end)
 {
-    kvs_batch *batch = NULL;
+    kvs_write_batch *batch = NULL;
     assert_ok(tier->calls->begin(tier, path, &(kvs_new_object){KVS_SEGMENT, start, end, NULL}, 1,
                                  &batch));
     return batch;
 }
 
-static kvstow_status finish(kvs_tier *tier, kvs_batch *batch, uint64_t bytes, uint64_t purge_mark)
+static kvstow_status finish(kvs_tier *tier, kvs_write_batch *batch, uint64_t bytes,
+                            uint64_t purge_mark)
 {
     kvs_extent payload = {pages(bytes), bytes};
     memset(payload.memory, 1, bytes);
@@ -91,7 +92,7 @@ static void put(kvs_tier *tier, const kvs_path *path, uint64_t start, uint64_t e
                      kvs_segment_bytes(path->layout, start, end, NULL), mark));
 }
 
-static void write_in_random_pieces(kvs_tier *tier, kvs_batch *batch, unsigned char *payload,
+static void write_in_random_pieces(kvs_tier *tier, kvs_write_batch *batch, unsigned char *payload,
                                    uint64_t offset, uint64_t end, test_random *random)
 {
     uint64_t unit = (uint64_t)1 << (6 * test_random_between(random, 0, 3));
@@ -118,7 +119,7 @@ static void ranges_written_in_any_order_come_back_and_padding_is_zero(void **sta
         const kvs_path *path = path_of(layout, test_prompt(seed, tokens));
         unsigned char *payload = pages(bytes), *copy = pages(bytes);
         test_random_fill(&random, payload, kvs_round_up(bytes, KVS_GRANULE_BYTES));
-        kvs_batch *batch = begin(tier, path, 0, tokens);
+        kvs_write_batch *batch = begin(tier, path, 0, tokens);
         write_in_random_pieces(tier, batch, payload, 0, bytes, &random);
         assert_ok(tier->calls->commit(batch, 0));
 
@@ -176,7 +177,7 @@ static void a_purge_stops_only_the_batches_that_it_cuts(void **state)
     const kvs_path *spared[] = {path_of(layout, test_prefix(prompt, 8)),
                                 path_of(layout, test_branch(prompt, 8, 2, 4)),
                                 path_of(layout, test_salted(prompt, "other"))};
-    kvs_batch *batch = begin(writer, cut, 0, 12);
+    kvs_write_batch *batch = begin(writer, cut, 0, 12);
     assert_ok(purger->calls->purge(purger, cut, 8));
     assert_fails(KVSTOW_PURGED, "purge", finish(writer, batch, 12 * 64, 0));
     assert_int_equal(stored_tokens(writer, cut), 0);
@@ -194,7 +195,8 @@ static void reservations_count_against_the_quota_of_other_stores(void **state)
     const kvstow_layout *layout = test_plain_layout(4096, 256);
     const kvs_path *small = path_of(layout, test_prompt(3, 10));
     put(first, small, 0, 10);
-    kvs_batch *batch = begin(first, path_of(layout, test_prompt(1, 150)), 0, 150), *refused = NULL;
+    kvs_write_batch *batch = begin(first, path_of(layout, test_prompt(1, 150)), 0, 150),
+                    *refused = NULL;
     const kvs_path *other = path_of(layout, test_prompt(2, 150));
     kvs_new_object object = {KVS_SEGMENT, 0, 150, NULL};
     assert_fails(KVSTOW_NO_ROOM, "quota",

@@ -109,7 +109,7 @@ static void assert_same_state(const subject *a, const subject *b)
 static void every_file_has_one_dialect_and_comes_back_the_same(void **state)
 {
     (void)state;
-    for (size_t i = 0; i < KVS_LENGTH_OF(examples); i++) {
+    for (size_t i = 0; i < KVS_COUNT_OF(examples); i++) {
         subject one;
         open_subject(&one, examples[i].name);
         const kvs_dialect *expected = &examples[i].dialect;
@@ -173,7 +173,7 @@ static void cells_in_any_order_come_back_sorted(void **state)
 {
     (void)state;
     const char *names[] = {"v2-transposed", "v4-hybrid"};
-    for (size_t i = 0; i < KVS_LENGTH_OF(names); i++) {
+    for (size_t i = 0; i < KVS_COUNT_OF(names); i++) {
         subject sorted;
         subject shuffled;
         open_subject(&sorted, names[i]);
@@ -192,7 +192,7 @@ static void cells_in_any_order_come_back_sorted(void **state)
 static void a_file_that_is_cut_short_anywhere_is_refused(void **state)
 {
     (void)state;
-    for (size_t i = 0; i < KVS_LENGTH_OF(examples); i++) {
+    for (size_t i = 0; i < KVS_COUNT_OF(examples); i++) {
         subject one;
         open_subject(&one, examples[i].name);
         size_t end = KVS_MAX(one.file.caches[0].end, one.file.caches[1].end);

@@ -31,7 +31,7 @@ static int enter_folder(void **state)
 static int remove_folder(void **state)
 {
     (void)state;
-    for (size_t i = 0; i < KVS_LENGTH_OF(files); i++)
+    for (size_t i = 0; i < KVS_COUNT_OF(files); i++)
         unlink(files[i]);
     return rmdir(folder);
 }
@@ -109,9 +109,9 @@ static void restricted_origins_restrict_the_host_header(void **state)
         &flags, WORDS("server", "--cors-origins", "https://a.test, http://b.test:81"), nothing));
     const char *admitted[] = {"localhost:8080", "[::1]:80", "127.0.0.2", "A.test", "b.test:81"};
     const char *refused[] = {"b.test", "127.0.0.1.c.test", "localhost.c.test:8080"};
-    for (size_t i = 0; i < KVS_LENGTH_OF(admitted); i++)
+    for (size_t i = 0; i < KVS_COUNT_OF(admitted); i++)
         assert_true(kvs_admits_local_host(&flags, admitted[i]));
-    for (size_t i = 0; i < KVS_LENGTH_OF(refused); i++)
+    for (size_t i = 0; i < KVS_COUNT_OF(refused); i++)
         assert_false(kvs_admits_local_host(&flags, refused[i]));
     kvs_flags_free(&flags);
 }

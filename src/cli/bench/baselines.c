@@ -31,9 +31,9 @@ static kvs_range sample_of(const kvs_bench *bench, const kvs_geometry *geometry)
 
 static bool move_at_once(kvs_trip *trip, kvstow_direction direction)
 {
-    const kvs_device *device = &trip->bench->device;
+    const kvs_bench_device *device = &trip->bench->device;
     kvstow_run run = {device->buffer, 0, ((baseline *)trip)->host, trip->range.bytes};
-    return kvs_device_copy(device, direction, &run);
+    return kvs_bench_device_copy(device, direction, &run);
 }
 
 bool kvs_case_link(kvs_bench *bench, const kvs_case *self, kvs_geometry *geometry)
@@ -84,7 +84,7 @@ bool kvs_measure_fresh_heap(kvs_bench *bench, const kvs_geometry *geometry, doub
         .trip = {bench, sample_of(bench, geometry), .move = move_at_once, .prepare = renew_heap}};
     bool measured = kvs_run_trips(&fresh.trip);
     if (measured) {
-        kvs_row row = kvs_trip_row(&fresh.trip, geometry, "fresh-heap", KVSTOW_TO_HOST);
+        kvs_bench_row row = kvs_trip_row(&fresh.trip, geometry, "fresh-heap", KVSTOW_TO_HOST);
         kvs_report_row(&bench->report, &row);
         *gb_per_s = kvs_gb_per_s(row.bytes, row.seconds);
     }
@@ -94,13 +94,14 @@ bool kvs_measure_fresh_heap(kvs_bench *bench, const kvs_geometry *geometry, doub
 
 static bool move_serially(kvs_trip *trip, kvstow_direction direction)
 {
-    const kvs_device *device = &trip->bench->device;
+    const kvs_bench_device *device = &trip->bench->device;
     char *staging = trip->bench->patterns.scratch.memory, *heap = ((baseline *)trip)->host;
     for (uint64_t at = 0; at < trip->range.bytes; at += STAGING_BYTES) {
         uint64_t bytes = kvs_lesser(STAGING_BYTES, trip->range.bytes - at);
         if (direction == KVSTOW_TO_DEVICE)
             memcpy(staging, heap + at, bytes);
-        if (!kvs_device_copy(device, direction, &(kvstow_run){device->buffer, at, staging, bytes}))
+        if (!kvs_bench_device_copy(device, direction,
+                                   &(kvstow_run){device->buffer, at, staging, bytes}))
             return false;
         if (direction == KVSTOW_TO_HOST)
             memcpy(heap + at, staging, bytes);
@@ -147,8 +148,8 @@ static bool move_each_page(kvs_trip *trip, kvstow_direction direction)
     const baseline *method = (baseline *)trip;
     bool queued = true;
     for (size_t i = 0; queued && i < method->run_count; i++)
-        queued = kvs_device_queue(&trip->bench->device, direction, &method->runs[i]);
-    return kvs_device_wait(&trip->bench->device, direction) && queued;
+        queued = kvs_bench_device_queue(&trip->bench->device, direction, &method->runs[i]);
+    return kvs_bench_device_wait(&trip->bench->device, direction) && queued;
 }
 
 bool kvs_case_per_page(kvs_bench *bench, const kvs_case *self, kvs_geometry *geometry)
@@ -160,9 +161,9 @@ bool kvs_case_per_page(kvs_bench *bench, const kvs_case *self, kvs_geometry *geo
 static bool move_batch(kvs_trip *trip, kvstow_direction direction)
 {
     const baseline *method = (baseline *)trip;
-    const kvs_device *device = &trip->bench->device;
-    return kvs_device_queue_batch(device, direction, method->runs, method->run_count) &&
-           kvs_device_wait(device, direction);
+    const kvs_bench_device *device = &trip->bench->device;
+    return kvs_bench_device_queue_batch(device, direction, method->runs, method->run_count) &&
+           kvs_bench_device_wait(device, direction);
 }
 
 bool kvs_case_batch(kvs_bench *bench, const kvs_case *self, kvs_geometry *geometry)

@@ -16,7 +16,7 @@ typedef struct kvs_bench {
     const char *dir;    /* For the disk cases. */
     const char *shared; /* The URL for the shared case. */
     kvs_report report;
-    kvs_device device;
+    kvs_bench_device device;
     kvs_patterns patterns;
     uint64_t ram_bytes; /* A budget under which no case evicts. */
     /* Warming an arena takes seconds, so a store stays open while cases ask for the same kind. */

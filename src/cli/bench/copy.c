@@ -5,7 +5,7 @@
 typedef struct heap_trip {
     kvs_trip trip;
     kvstow_copier *copier;
-    kvs_slot slot;
+    kvs_bench_slot slot;
     kvstow_copy_item items[KVS_GEOMETRY_REGIONS];
 } heap_trip;
 
@@ -51,7 +51,7 @@ bool kvs_case_copy(kvs_bench *bench, const kvs_case *self, kvs_geometry *geometr
     char *heap = kvs_map_heap(geometry->bytes, true);
     if (!heap)
         return false;
-    kvs_slot_init(&method.slot, geometry, &bench->device, 0);
+    kvs_bench_slot_init(&method.slot, geometry, &bench->device, 0);
     list_items(&method, heap);
     bool measured = kvs_succeeded(kvstow_copier_open(&options, &method.copier), "open a copier") &&
                     kvs_run_trips(&method.trip);

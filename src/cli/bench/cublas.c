@@ -68,30 +68,30 @@ static bool fill_factors(const kvs_products *products, const kvs_pinned *scratch
         for (uint64_t i = 0; i < bytes / sizeof *words; i++)
             words[i] = (kvs_next_random(&random) & 0x83ff83ff83ff83ff) | 0x3000300030003000;
         kvstow_run run = {products->matrices, factor * bytes, words, bytes};
-        if (!kvs_device_copy(products->device, KVSTOW_TO_DEVICE, &run))
+        if (!kvs_bench_device_copy(products->device, KVSTOW_TO_DEVICE, &run))
             return false;
     }
     return true;
 }
 
-bool kvs_products_open(kvs_products *products, const kvs_device *device, int order,
+bool kvs_products_open(kvs_products *products, const kvs_bench_device *device, int order,
                        const kvs_pinned *scratch)
 {
     *products = (kvs_products){.device = device, .order = order};
     const kvstow_backend *backend = device->backend;
     /* The first product loads cuBLAS's kernels. */
-    return kvs_device_allocate(device, 3 * matrix_bytes(products), &products->matrices) &&
+    return kvs_bench_device_allocate(device, 3 * matrix_bytes(products), &products->matrices) &&
            fill_factors(products, scratch) && check(cublas.create(&products->handle), "start") &&
            kvs_products_queue(products, 1) &&
-           kvs_device_check(device, backend->stream_synchronize(backend->context, NULL),
-                            "finish a matrix product");
+           kvs_bench_device_check(device, backend->stream_synchronize(backend->context, NULL),
+                                  "finish a matrix product");
 }
 
 void kvs_products_close(kvs_products *products)
 {
     if (products->handle)
         cublas.destroy(products->handle);
-    kvs_device_free(products->device, products->matrices, 3 * matrix_bytes(products));
+    kvs_bench_device_free(products->device, products->matrices, 3 * matrix_bytes(products));
 }
 
 bool kvs_products_queue(const kvs_products *products, int count)

@@ -6,7 +6,7 @@
 #include "cli/bench/device.h"
 
 typedef struct kvs_products {
-    const kvs_device *device;
+    const kvs_bench_device *device;
     void *handle;
     int order;      /* Of the square, half-precision matrices. */
     char *matrices; /* On the device: the two factors and the product. */
@@ -16,7 +16,7 @@ typedef struct kvs_products {
 bool kvs_load_cublas(void);
 
 /* `scratch` holds at least one matrix. Close it after a failure too. */
-bool kvs_products_open(kvs_products *products, const kvs_device *device, int order,
+bool kvs_products_open(kvs_products *products, const kvs_bench_device *device, int order,
                        const kvs_pinned *scratch);
 void kvs_products_close(kvs_products *products);
 

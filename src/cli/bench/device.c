@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-bool kvs_device_check(const kvs_device *device, int code, const char *what)
+bool kvs_bench_device_check(const kvs_bench_device *device, int code, const char *what)
 {
     if (code == 0)
         return true;
@@ -17,29 +17,30 @@ bool kvs_device_check(const kvs_device *device, int code, const char *what)
     return false;
 }
 
-bool kvs_device_open(kvs_device *device, const kvstow_backend *backend, uint32_t ordinal)
+bool kvs_bench_device_open(kvs_bench_device *device, const kvstow_backend *backend,
+                           uint32_t ordinal)
 {
     void *context = backend->context;
-    *device = (kvs_device){backend, ordinal, .is_host = backend->flags & KVSTOW_BACKEND_CPU};
+    *device = (kvs_bench_device){backend, ordinal, .is_host = backend->flags & KVSTOW_BACKEND_CPU};
     if (device->is_host)
         return true;
     device->opened =
-        kvs_device_check(device, backend->device_open(context, ordinal), "open the device");
-    device->entered =
-        device->opened &&
-        kvs_device_check(device, backend->enter(context, ordinal, &device->scope), "select it");
+        kvs_bench_device_check(device, backend->device_open(context, ordinal), "open the device");
+    device->entered = device->opened &&
+                      kvs_bench_device_check(
+                          device, backend->enter(context, ordinal, &device->scope), "select it");
     bool ready = device->entered;
     for (size_t i = 0; ready && i < KVS_COUNT_OF(device->streams); i++) {
         int code = backend->stream_create(context, ordinal, &device->streams[i]);
-        ready = kvs_device_check(device, code, "create a stream");
+        ready = kvs_bench_device_check(device, code, "create a stream");
     }
     return ready;
 }
 
-void kvs_device_close(kvs_device *device)
+void kvs_bench_device_close(kvs_bench_device *device)
 {
     const kvstow_backend *backend = device->backend;
-    kvs_device_free(device, device->buffer, device->buffer_bytes);
+    kvs_bench_device_free(device, device->buffer, device->buffer_bytes);
     for (size_t i = 0; i < KVS_COUNT_OF(device->streams); i++)
         if (device->streams[i])
             backend->stream_destroy(backend->context, device->streams[i]);
@@ -47,10 +48,10 @@ void kvs_device_close(kvs_device *device)
         backend->leave(backend->context, &device->scope);
     if (device->opened)
         backend->device_close(backend->context, device->ordinal);
-    *device = (kvs_device){0};
+    *device = (kvs_bench_device){0};
 }
 
-bool kvs_device_allocate(const kvs_device *device, uint64_t bytes, char **buffer)
+bool kvs_bench_device_allocate(const kvs_bench_device *device, uint64_t bytes, char **buffer)
 {
     if (device->is_host) {
         *buffer = kvs_map_heap(bytes, true);
@@ -63,10 +64,10 @@ bool kvs_device_allocate(const kvs_device *device, uint64_t bytes, char **buffer
     const kvstow_backend *backend = device->backend;
     int code = backend->device_allocate(backend->context, device->ordinal, bytes, &memory);
     *buffer = code == 0 ? memory : NULL;
-    return kvs_device_check(device, code, what);
+    return kvs_bench_device_check(device, code, what);
 }
 
-void kvs_device_free(const kvs_device *device, char *buffer, uint64_t bytes)
+void kvs_bench_device_free(const kvs_bench_device *device, char *buffer, uint64_t bytes)
 {
     if (device->is_host)
         kvs_unmap_heap(buffer, bytes);
@@ -74,21 +75,21 @@ void kvs_device_free(const kvs_device *device, char *buffer, uint64_t bytes)
         device->backend->device_free(device->backend->context, buffer);
 }
 
-bool kvs_device_pin(const kvs_device *device, uint64_t bytes, kvs_pinned *pinned)
+bool kvs_bench_device_pin(const kvs_bench_device *device, uint64_t bytes, kvs_pinned *pinned)
 {
     *pinned = (kvs_pinned){.bytes = bytes};
     if (device->is_host)
-        return kvs_device_allocate(device, bytes, &pinned->memory);
+        return kvs_bench_device_allocate(device, bytes, &pinned->memory);
     void *memory = NULL;
     char what[128];
     snprintf(what, sizeof what, "pin %s (try --divide or --quick)", kvs_format_bytes(bytes).text);
     const kvstow_backend *backend = device->backend;
     int code = backend->pinned_allocate(backend->context, bytes, &memory, &pinned->handle);
     pinned->memory = code == 0 ? memory : NULL;
-    return kvs_device_check(device, code, what);
+    return kvs_bench_device_check(device, code, what);
 }
 
-void kvs_device_unpin(const kvs_device *device, kvs_pinned *pinned)
+void kvs_bench_device_unpin(const kvs_bench_device *device, kvs_pinned *pinned)
 {
     if (device->is_host)
         kvs_unmap_heap(pinned->memory, pinned->bytes);
@@ -97,17 +98,18 @@ void kvs_device_unpin(const kvs_device *device, kvs_pinned *pinned)
     *pinned = (kvs_pinned){0};
 }
 
-static void *stream_of(const kvs_device *device, kvstow_direction direction)
+static void *stream_of(const kvs_bench_device *device, kvstow_direction direction)
 {
     return device->streams[direction == KVSTOW_TO_DEVICE];
 }
 
-bool kvs_device_queue(const kvs_device *device, kvstow_direction direction, const kvstow_run *run)
+bool kvs_bench_device_queue(const kvs_bench_device *device, kvstow_direction direction,
+                            const kvstow_run *run)
 {
     const kvstow_backend *backend = device->backend;
     if (!device->is_host) {
         int code = backend->copy(backend->context, stream_of(device, direction), direction, run);
-        return kvs_device_check(device, code, "queue a copy");
+        return kvs_bench_device_check(device, code, "queue a copy");
     }
     char *address = (char *)run->buffer + run->offset;
     if (direction == KVSTOW_TO_HOST)
@@ -117,25 +119,27 @@ bool kvs_device_queue(const kvs_device *device, kvstow_direction direction, cons
     return true;
 }
 
-bool kvs_device_queue_batch(const kvs_device *device, kvstow_direction direction,
-                            const kvstow_run *runs, size_t count)
+bool kvs_bench_device_queue_batch(const kvs_bench_device *device, kvstow_direction direction,
+                                  const kvstow_run *runs, size_t count)
 {
     const kvstow_backend *backend = device->backend;
     void *stream = stream_of(device, direction);
     int code = backend->copy_batch(backend->context, stream, direction, runs, count);
-    return kvs_device_check(device, code, "queue a batch of copies");
+    return kvs_bench_device_check(device, code, "queue a batch of copies");
 }
 
-bool kvs_device_wait(const kvs_device *device, kvstow_direction direction)
+bool kvs_bench_device_wait(const kvs_bench_device *device, kvstow_direction direction)
 {
     if (device->is_host)
         return true;
     const kvstow_backend *backend = device->backend;
     int code = backend->stream_synchronize(backend->context, stream_of(device, direction));
-    return kvs_device_check(device, code, "finish a copy");
+    return kvs_bench_device_check(device, code, "finish a copy");
 }
 
-bool kvs_device_copy(const kvs_device *device, kvstow_direction direction, const kvstow_run *run)
+bool kvs_bench_device_copy(const kvs_bench_device *device, kvstow_direction direction,
+                           const kvstow_run *run)
 {
-    return kvs_device_queue(device, direction, run) && kvs_device_wait(device, direction);
+    return kvs_bench_device_queue(device, direction, run) &&
+           kvs_bench_device_wait(device, direction);
 }

@@ -7,7 +7,7 @@
 typedef struct disk_run {
     kvs_bench *bench;
     kvs_scratch_folder folder;
-    kvs_slot slot;
+    kvs_bench_slot slot;
     kvs_conversation conversation;
     kvs_samples parks, resumes;
     bool verified;
@@ -16,7 +16,7 @@ typedef struct disk_run {
 static bool begin(disk_run *run, kvs_bench *bench, const kvs_geometry *geometry)
 {
     *run = (disk_run){.bench = bench, .verified = true};
-    kvs_slot_init(&run->slot, geometry, &bench->device, 0);
+    kvs_bench_slot_init(&run->slot, geometry, &bench->device, 0);
     kvs_conversation_init(&run->conversation, geometry, 0);
     return kvs_scratch_make(&run->folder, bench->dir, geometry->bytes + geometry->bytes / 8);
 }
@@ -34,7 +34,7 @@ static bool resume_cold(disk_run *run)
     kvs_drop_store(bench);
     kvs_scratch_chill(&run->folder);
     if (!kvs_open_disk_store(bench, run->folder.path) ||
-        !kvs_poison(&bench->patterns, kvs_slot_range(&run->slot)))
+        !kvs_poison(&bench->patterns, kvs_bench_slot_range(&run->slot)))
         return false;
     kvstow_hit *hit = NULL;
     double start = kvs_seconds();
@@ -50,21 +50,21 @@ static bool make_trip(disk_run *run)
     kvs_bench *bench = run->bench;
     uint64_t seed = kvs_new_seed(&bench->patterns);
     if (!kvs_warm(bench, run->slot.geometry->bytes) ||
-        !kvs_fill(&bench->patterns, kvs_slot_range(&run->slot), seed))
+        !kvs_fill(&bench->patterns, kvs_bench_slot_range(&run->slot), seed))
         return false;
     double start = kvs_seconds();
     if (!kvs_park_whole(bench->store, &run->conversation, &run->slot) || !kvs_flush(bench->store))
         return false;
     kvs_add_sample(&run->parks, kvs_seconds() - start);
     return resume_cold(run) &&
-           kvs_compare(&bench->patterns, kvs_slot_range(&run->slot), seed, &run->verified) &&
+           kvs_compare(&bench->patterns, kvs_bench_slot_range(&run->slot), seed, &run->verified) &&
            kvs_forget(bench->store, &run->conversation);
 }
 
 static void report_way(disk_run *run, kvs_raw_disk *raw, const char *name, bool park)
 {
     const kvs_geometry *geometry = run->slot.geometry;
-    kvs_row row = {
+    kvs_bench_row row = {
         .geometry = geometry->name,
         .name = name,
         .step = park ? "raw-write" : "raw-read",
@@ -109,7 +109,7 @@ static bool time_parks(disk_run *run, bool disk, double *seconds)
         return false;
     for (uint64_t round = 0; round <= bench->repeats; round++) {
         uint64_t seed = kvs_new_seed(&bench->patterns);
-        if (!kvs_fill(&bench->patterns, kvs_slot_range(&run->slot), seed))
+        if (!kvs_fill(&bench->patterns, kvs_bench_slot_range(&run->slot), seed))
             return false;
         double start = kvs_seconds();
         if (!kvs_park_whole(bench->store, &run->conversation, &run->slot))
@@ -129,8 +129,8 @@ bool kvs_case_disk_behind(kvs_bench *bench, const kvs_case *self, kvs_geometry *
 {
     disk_run run;
     double off_seconds = 0;
-    kvs_row row = {geometry->name, self->name, .bytes = geometry->bytes,
-                   .link_gb_per_s = geometry->to_host_gb_per_s};
+    kvs_bench_row row = {geometry->name, self->name, .bytes = geometry->bytes,
+                         .link_gb_per_s = geometry->to_host_gb_per_s};
     bool measured = begin(&run, bench, geometry) && kvs_use_store(bench, KVS_STORE_PLAIN) &&
                     time_parks(&run, false, &off_seconds) &&
                     kvs_open_disk_store(bench, run.folder.path) &&

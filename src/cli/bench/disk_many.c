@@ -54,7 +54,7 @@ static bool time_finds(crowd crowds[2], kvs_chats *chats, bool *verified)
     return true;
 }
 
-static void report(kvs_bench *bench, kvs_row row, crowd crowds[2], bool opens)
+static void report(kvs_bench *bench, kvs_bench_row row, crowd crowds[2], bool opens)
 {
     row.step = opens ? "open" : "find";
     double first_seconds = kvs_median(opens ? &crowds[0].opens : &crowds[0].finds);
@@ -74,7 +74,7 @@ bool kvs_case_disk_many(kvs_bench *bench, const kvs_case *self, kvs_geometry *ge
     kvs_chats chats = {(uint64_t)CHAT_OBJECTS * CHUNK_TOKENS, 0, 16, .chunk_tokens = CHUNK_TOKENS};
     uint64_t fewer = bench->quick ? 1 : 10000 / CHAT_OBJECTS;
     crowd crowds[2] = {{.count = fewer}, {.count = 10 * fewer}};
-    kvs_row row = {KVS_CHATS_GEOMETRY, self->name, .verified = true};
+    kvs_bench_row row = {KVS_CHATS_GEOMETRY, self->name, .verified = true};
     bool measured = kvs_chats_open(&chats) && gather(&crowds[0], &chats, bench->dir) &&
                     gather(&crowds[1], &chats, bench->dir) && time_opens(crowds) &&
                     time_finds(crowds, &chats, &row.verified);

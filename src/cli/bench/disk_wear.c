@@ -40,7 +40,7 @@ static uint64_t process_written_bytes(void)
     return kvs_read_figure("/proc/self/io", "write_bytes:");
 }
 
-static bool take_turns(wear *run, uint64_t turns, kvs_row *row)
+static bool take_turns(wear *run, uint64_t turns, kvs_bench_row *row)
 {
     uint64_t before = process_written_bytes();
     double start = kvs_seconds(), state_bytes = (double)(run->chats.tokens * ROW_BYTES);
@@ -62,7 +62,7 @@ static bool take_turns(wear *run, uint64_t turns, kvs_row *row)
 static bool measure_turns(kvs_bench *bench, const char *name, uint64_t turns, uint64_t turn_tokens)
 {
     wear run = {.chats = {turns * turn_tokens, .row_bytes = ROW_BYTES}};
-    kvs_row row = {KVS_CHATS_GEOMETRY, name, .verified = true};
+    kvs_bench_row row = {KVS_CHATS_GEOMETRY, name, .verified = true};
     bool measured = begin(&run, bench);
     if (measured)
         kvs_chats_select(&run.chats, 0);
@@ -85,7 +85,7 @@ bool kvs_case_disk_turns(kvs_bench *bench, const kvs_case *self, kvs_geometry *g
            measure_turns(bench, self->name, bench->quick ? 12 : 2000, 50);
 }
 
-static bool share_prefix(wear *run, kvs_row *row)
+static bool share_prefix(wear *run, kvs_bench_row *row)
 {
     kvs_chats *chats = &run->chats;
     double start = kvs_seconds();
@@ -108,7 +108,7 @@ bool kvs_case_disk_shared(kvs_bench *bench, const kvs_case *self, kvs_geometry *
     (void)geometry;
     uint64_t shared = bench->quick ? 1024 : 20000;
     wear run = {.chats = {shared + shared / 20, shared, .row_bytes = ROW_BYTES}};
-    kvs_row row = {KVS_CHATS_GEOMETRY, self->name, .verified = true};
+    kvs_bench_row row = {KVS_CHATS_GEOMETRY, self->name, .verified = true};
     bool measured = begin(&run, bench) && share_prefix(&run, &row) && reopen(&run);
     for (uint64_t number = 0; measured && number < SHARING_CHATS; number++) {
         kvs_chats_select(&run.chats, number);

@@ -38,7 +38,7 @@ static bool measure(kvs_bench *bench, const char *name, const char *step, uint64
     kvs_chats chats = {shared_tokens + OWN_TOKENS, shared_tokens, .row_bytes = 16};
     uint64_t fewer = bench->quick ? 30 : 1000;
     crowd crowds[2] = {{.count = fewer}, {.count = 10 * fewer}};
-    kvs_row row = {KVS_CHATS_GEOMETRY, name, step, .verified = true};
+    kvs_bench_row row = {KVS_CHATS_GEOMETRY, name, step, .verified = true};
     bool measured = kvs_chats_open(&chats) && gather(&crowds[0], &chats) &&
                     gather(&crowds[1], &chats) && time_finds(crowds, &chats, &row.verified);
     for (int i = 0; measured && i < 2; i++) {

@@ -134,17 +134,17 @@ void kvs_geometry_release(kvs_geometry *geometry)
     free(geometry->pages);
 }
 
-uint64_t kvs_slots_bytes(const kvs_geometry *geometry, unsigned count)
+uint64_t kvs_bench_slots_bytes(const kvs_geometry *geometry, unsigned count)
 {
     return (geometry->bytes + KVS_MIB - 1) / KVS_MIB * KVS_MIB * count;
 }
 
-void kvs_slot_init(kvs_slot *slot, const kvs_geometry *geometry, const kvs_device *device,
-                   unsigned index)
+void kvs_bench_slot_init(kvs_bench_slot *slot, const kvs_geometry *geometry,
+                         const kvs_bench_device *device, unsigned index)
 {
-    *slot = (kvs_slot){
+    *slot = (kvs_bench_slot){
         .geometry = geometry,
-        .offset = kvs_slots_bytes(geometry, index),
+        .offset = kvs_bench_slots_bytes(geometry, index),
         .order = {sizeof slot->order, device->ordinal, KVSTOW_AFTER_STREAM, NULL},
         .placement = {sizeof slot->placement, geometry->layout, slot->places,
                       geometry->region_count, &slot->order, .order_count = device->is_host ? 0 : 1},

@@ -39,19 +39,19 @@ void kvs_geometry_release(kvs_geometry *geometry);
 uint64_t kvs_region_bytes(const kvs_geometry *geometry, size_t region);
 
 /* One conversation of a geometry, at a fixed place on the device. It points into itself. */
-typedef struct kvs_slot {
+typedef struct kvs_bench_slot {
     const kvs_geometry *geometry;
     uint64_t offset;
     kvstow_order order;
     kvstow_place places[KVS_GEOMETRY_REGIONS];
     kvstow_placement placement;
-} kvs_slot;
+} kvs_bench_slot;
 
 /* Slots 0 and 1 do not overlap. They are ordered after stream 0, as PyTorch's tensors are. */
-void kvs_slot_init(kvs_slot *slot, const kvs_geometry *geometry, const kvs_device *device,
-                   unsigned index);
+void kvs_bench_slot_init(kvs_bench_slot *slot, const kvs_geometry *geometry,
+                         const kvs_bench_device *device, unsigned index);
 
 /* The bytes of a buffer with so many slots. */
-uint64_t kvs_slots_bytes(const kvs_geometry *geometry, unsigned count);
+uint64_t kvs_bench_slots_bytes(const kvs_geometry *geometry, unsigned count);
 
 #endif

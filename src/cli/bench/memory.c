@@ -43,7 +43,7 @@ bool kvs_case_memory(kvs_bench *bench, const kvs_case *self, kvs_geometry *geome
         budget /= 2;
     kvs_chats chats = {CHAT_TOKENS, .row_bytes = budget / 32 / KVS_KIB};
     kvstow_store *store = NULL;
-    kvs_row row = {KVS_CHATS_GEOMETRY, self->name, .verified = true};
+    kvs_bench_row row = {KVS_CHATS_GEOMETRY, self->name, .verified = true};
     double start = kvs_seconds();
     bool measured = kvs_chats_open(&chats) && kvs_open_host_store(budget, NULL, &store) &&
                     overfill(&chats, store, budget, &peak) &&

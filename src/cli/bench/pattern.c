@@ -8,12 +8,13 @@
 #define SMALL_POOL_WORDS 131071
 #define SEED_STEP_WORDS 104729
 
-bool kvs_patterns_open(kvs_patterns *patterns, const kvs_device *device, uint64_t scratch_bytes)
+bool kvs_patterns_open(kvs_patterns *patterns, const kvs_bench_device *device,
+                       uint64_t scratch_bytes)
 {
     *patterns = (kvs_patterns){.device = device};
     uint64_t words = scratch_bytes > 64 * KVS_MIB ? LARGE_POOL_WORDS : SMALL_POOL_WORDS;
-    if (!kvs_device_pin(device, words * sizeof(uint64_t), &patterns->pool) ||
-        !kvs_device_pin(device, scratch_bytes, &patterns->scratch))
+    if (!kvs_bench_device_pin(device, words * sizeof(uint64_t), &patterns->pool) ||
+        !kvs_bench_device_pin(device, scratch_bytes, &patterns->scratch))
         return false;
     uint64_t *pool = (uint64_t *)patterns->pool.memory, state = 0;
     for (uint64_t i = 0; i < words; i++)
@@ -25,8 +26,8 @@ void kvs_patterns_close(kvs_patterns *patterns)
 {
     if (!patterns->device)
         return;
-    kvs_device_unpin(patterns->device, &patterns->pool);
-    kvs_device_unpin(patterns->device, &patterns->scratch);
+    kvs_bench_device_unpin(patterns->device, &patterns->pool);
+    kvs_bench_device_unpin(patterns->device, &patterns->scratch);
 }
 
 uint64_t kvs_new_seed(kvs_patterns *patterns)
@@ -52,11 +53,11 @@ bool kvs_fill(kvs_patterns *patterns, kvs_range range, uint64_t seed)
 {
     while (range.bytes) {
         kvstow_run run = leading_run(patterns, range, seed);
-        if (!kvs_device_queue(patterns->device, KVSTOW_TO_DEVICE, &run))
+        if (!kvs_bench_device_queue(patterns->device, KVSTOW_TO_DEVICE, &run))
             return false;
         range = after(range, run.bytes);
     }
-    return kvs_device_wait(patterns->device, KVSTOW_TO_DEVICE);
+    return kvs_bench_device_wait(patterns->device, KVSTOW_TO_DEVICE);
 }
 
 bool kvs_poison(kvs_patterns *patterns, kvs_range range)
@@ -92,7 +93,7 @@ bool kvs_holds_pattern(const kvs_patterns *patterns, const char *host, kvs_range
 
 bool kvs_compare(kvs_patterns *patterns, kvs_range range, uint64_t seed, bool *verified)
 {
-    const kvs_device *device = patterns->device;
+    const kvs_bench_device *device = patterns->device;
     if (device->is_host) {
         *verified &= kvs_holds_pattern(patterns, device->buffer + range.offset, range, seed);
         return true;
@@ -100,7 +101,7 @@ bool kvs_compare(kvs_patterns *patterns, kvs_range range, uint64_t seed, bool *v
     while (range.bytes) {
         kvs_range piece = {range.offset, kvs_lesser(range.bytes, patterns->scratch.bytes)};
         kvstow_run run = {device->buffer, piece.offset, patterns->scratch.memory, piece.bytes};
-        if (!kvs_device_copy(device, KVSTOW_TO_HOST, &run))
+        if (!kvs_bench_device_copy(device, KVSTOW_TO_HOST, &run))
             return false;
         *verified &= kvs_holds_pattern(patterns, run.host, piece, seed);
         range = after(range, piece.bytes);

@@ -9,14 +9,15 @@
 #include "cli/bench/device.h"
 
 typedef struct kvs_patterns {
-    const kvs_device *device;
+    const kvs_bench_device *device;
     kvs_pinned pool;
     kvs_pinned scratch; /* Free for other use between comparisons. */
     uint64_t seeds;
 } kvs_patterns;
 
 /* Close it after a failure too. */
-bool kvs_patterns_open(kvs_patterns *patterns, const kvs_device *device, uint64_t scratch_bytes);
+bool kvs_patterns_open(kvs_patterns *patterns, const kvs_bench_device *device,
+                       uint64_t scratch_bytes);
 void kvs_patterns_close(kvs_patterns *patterns);
 
 uint64_t kvs_new_seed(kvs_patterns *patterns);

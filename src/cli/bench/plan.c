@@ -62,7 +62,7 @@ const char *kvs_missing_option(const kvs_bench *bench, const kvs_case *one)
 }
 
 /* `geometry` is NULL for the cases that need none. */
-static bool is_chosen(const kvs_bench *bench, const kvs_plan *plan, const kvs_case *one,
+static bool is_chosen(const kvs_bench *bench, const kvs_bench_plan *plan, const kvs_case *one,
                       const char *geometry)
 {
     if ((plan->cases && !kvs_list_has(plan->cases, one->name)) || kvs_missing_option(bench, one))
@@ -75,7 +75,7 @@ static bool is_chosen(const kvs_bench *bench, const kvs_plan *plan, const kvs_ca
 }
 
 /* What the device's buffer must hold, and so a store too. */
-static uint64_t buffer_bytes(const kvs_bench *bench, const kvs_plan *plan)
+static uint64_t buffer_bytes(const kvs_bench *bench, const kvs_bench_plan *plan)
 {
     uint64_t bytes = 0;
     for (size_t index = 0; index < KVS_GEOMETRY_COUNT; index++) {
@@ -83,7 +83,7 @@ static uint64_t buffer_bytes(const kvs_bench *bench, const kvs_plan *plan)
         kvs_geometry_describe(&geometry, index, bench->divisor);
         for (size_t i = 0; i < KVS_COUNT_OF(cases); i++)
             if (is_chosen(bench, plan, &cases[i], geometry.name))
-                bytes = kvs_greater(bytes, kvs_slots_bytes(&geometry, cases[i].slots));
+                bytes = kvs_greater(bytes, kvs_bench_slots_bytes(&geometry, cases[i].slots));
     }
     return bytes;
 }
@@ -93,7 +93,7 @@ static uint64_t ram_bytes(uint64_t buffer)
     return buffer + buffer / 16 + 128 * KVS_MIB;
 }
 
-static bool fit_memory(kvs_bench *bench, const kvs_plan *plan, uint64_t device_bytes)
+static bool fit_memory(kvs_bench *bench, const kvs_bench_plan *plan, uint64_t device_bytes)
 {
     uint64_t asked = bench->divisor, available = kvs_available_bytes();
     for (;; bench->divisor *= 2) {
@@ -116,7 +116,7 @@ static bool fit_memory(kvs_bench *bench, const kvs_plan *plan, uint64_t device_b
     return true;
 }
 
-static bool find_backend(const kvs_plan *plan, const kvstow_backend **backend)
+static bool find_backend(const kvs_bench_plan *plan, const kvstow_backend **backend)
 {
     kvstow_status status = KVSTOW_UNAVAILABLE;
     uint32_t count = 0;
@@ -132,20 +132,21 @@ static bool find_backend(const kvs_plan *plan, const kvstow_backend **backend)
     return status == KVSTOW_OK && plan->device < count;
 }
 
-static bool open_device(kvs_bench *bench, const kvs_plan *plan)
+static bool open_device(kvs_bench *bench, const kvs_bench_plan *plan)
 {
     const kvstow_backend *backend = NULL;
     kvstow_device_info info = {.size = sizeof info};
-    if (!find_backend(plan, &backend) || !kvs_device_open(&bench->device, backend, plan->device) ||
+    if (!find_backend(plan, &backend) ||
+        !kvs_bench_device_open(&bench->device, backend, plan->device) ||
         kvs_exit_code(kvstow_backend_describe(backend, plan->device, &info)) != KVS_EXIT_OK)
         return false;
     kvs_say("measuring %s device %" PRIu32 ": %s", backend->name, plan->device, info.name);
     if (!fit_memory(bench, plan, info.memory_bytes))
         return false;
-    kvs_device *device = &bench->device;
+    kvs_bench_device *device = &bench->device;
     device->buffer_bytes = buffer_bytes(bench, plan);
     bench->ram_bytes = ram_bytes(device->buffer_bytes);
-    return kvs_device_allocate(device, device->buffer_bytes, &device->buffer) &&
+    return kvs_bench_device_allocate(device, device->buffer_bytes, &device->buffer) &&
            kvs_patterns_open(&bench->patterns, device, KVS_GIB / bench->divisor);
 }
 
@@ -162,7 +163,7 @@ static bool run_case(kvs_bench *bench, const kvs_case *one, kvs_geometry *geomet
     return false;
 }
 
-static bool run_on_device(kvs_bench *bench, const kvs_plan *plan)
+static bool run_on_device(kvs_bench *bench, const kvs_bench_plan *plan)
 {
     kvs_geometry geometries[KVS_GEOMETRY_COUNT];
     bool prepared = true, passed = true;
@@ -180,7 +181,7 @@ static bool run_on_device(kvs_bench *bench, const kvs_plan *plan)
     return prepared && passed;
 }
 
-bool kvs_run_plan(kvs_bench *bench, const kvs_plan *plan)
+bool kvs_run_plan(kvs_bench *bench, const kvs_bench_plan *plan)
 {
     bool passed = true;
     for (size_t i = 0; i < KVS_COUNT_OF(cases); i++)
@@ -190,6 +191,6 @@ bool kvs_run_plan(kvs_bench *bench, const kvs_plan *plan)
         return passed;
     passed &= open_device(bench, plan) && run_on_device(bench, plan);
     kvs_patterns_close(&bench->patterns);
-    kvs_device_close(&bench->device);
+    kvs_bench_device_close(&bench->device);
     return passed;
 }

@@ -4,12 +4,12 @@
 
 #include "cli/bench/bench.h"
 
-typedef struct kvs_plan {
+typedef struct kvs_bench_plan {
     const char *backend; /* NULL: the first that has a device. */
     uint32_t device;
     const char *cases;      /* Comma-separated; NULL for all. */
     const char *geometries; /* The same. */
-} kvs_plan;
+} kvs_bench_plan;
 
 /* The cases in the order of a run, and then NULL. */
 const kvs_case *kvs_case_at(size_t index);
@@ -20,6 +20,6 @@ bool kvs_list_has(const char *list, const char *name);
 const char *kvs_missing_option(const kvs_bench *bench, const kvs_case *one);
 
 /* Measures all that it can, whatever fails. False if anything did. */
-bool kvs_run_plan(kvs_bench *bench, const kvs_plan *plan);
+bool kvs_run_plan(kvs_bench *bench, const kvs_bench_plan *plan);
 
 #endif

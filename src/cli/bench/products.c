@@ -21,7 +21,7 @@ typedef struct engine {
 
 static bool run_batches(engine *self, void *events[2])
 {
-    const kvs_device *device = self->products->device;
+    const kvs_bench_device *device = self->products->device;
     const kvstow_backend *backend = device->backend;
     for (size_t batch = 0; !self->stop && batch < MOST_BATCHES; batch++) {
         if (!kvs_products_queue(self->products, BATCH_PRODUCTS))
@@ -32,7 +32,7 @@ static bool run_batches(engine *self, void *events[2])
             self->finish_times[batch - 1] = kvs_seconds();
             self->batches = batch;
         }
-        if (!kvs_device_check(device, code, "wait for matrix products"))
+        if (!kvs_bench_device_check(device, code, "wait for matrix products"))
             return false;
     }
     return true;
@@ -41,11 +41,11 @@ static bool run_batches(engine *self, void *events[2])
 static void *run_engine(void *argument)
 {
     engine *self = argument;
-    const kvs_device *device = self->products->device;
+    const kvs_bench_device *device = self->products->device;
     const kvstow_backend *backend = device->backend;
     kvstow_scope scope = {0};
-    if (kvs_device_check(device, backend->enter(backend->context, device->ordinal, &scope),
-                         "select the device")) {
+    if (kvs_bench_device_check(device, backend->enter(backend->context, device->ordinal, &scope),
+                               "select the device")) {
         void *events[2] = {NULL, NULL};
         run_batches(self, events);
         backend->stream_synchronize(backend->context, NULL);
@@ -83,7 +83,7 @@ typedef struct contest {
     kvs_bench *bench;
     kvs_products products;
     double *finish_times;
-    kvs_slot slot;
+    kvs_bench_slot slot;
     kvs_conversation conversation;
     kvs_samples parks, alone, slowdowns;
 } contest;
@@ -128,7 +128,7 @@ static bool measure(contest *run, bool *verified)
     kvs_bench *bench = run->bench;
     for (uint64_t round = 0; round <= bench->repeats; round++) {
         uint64_t seed = kvs_new_seed(&bench->patterns);
-        if (!kvs_fill(&bench->patterns, kvs_slot_range(&run->slot), seed))
+        if (!kvs_fill(&bench->patterns, kvs_bench_slot_range(&run->slot), seed))
             return false;
         bool parked = round == 0 ? kvs_park_whole(bench->store, &run->conversation, &run->slot)
                                  : park_while_busy(run);
@@ -149,13 +149,13 @@ bool kvs_case_products(kvs_bench *bench, const kvs_case *self, kvs_geometry *geo
         return true;
     }
     contest run = {.bench = bench};
-    kvs_row row = {geometry->name,
-                   self->name,
-                   "park",
-                   geometry->bytes,
-                   .link_gb_per_s = geometry->to_host_gb_per_s,
-                   .verified = true};
-    kvs_slot_init(&run.slot, geometry, &bench->device, 0);
+    kvs_bench_row row = {geometry->name,
+                         self->name,
+                         "park",
+                         geometry->bytes,
+                         .link_gb_per_s = geometry->to_host_gb_per_s,
+                         .verified = true};
+    kvs_bench_slot_init(&run.slot, geometry, &bench->device, 0);
     run.slot.order.after = KVSTOW_AFTER_IDLE; /* The products are another conversation's work. */
     kvs_conversation_init(&run.conversation, geometry, 0);
     const kvs_pinned *scratch = &bench->patterns.scratch;

@@ -9,7 +9,7 @@
 
 typedef struct store_trip {
     kvs_trip trip;
-    kvs_slot slot;
+    kvs_bench_slot slot;
     kvs_conversation conversation;
     kvstow_hit *hit;
     bool reopen; /* Each park goes into a store that has just been opened. */
@@ -59,7 +59,7 @@ static bool run_trips(store_trip *method, kvs_bench *bench, const kvs_geometry *
 {
     method->trip = (kvs_trip){bench,   {0, geometry->bytes},       move,
                               prepare, .warm_up = !method->reopen, .beside_link = true};
-    kvs_slot_init(&method->slot, geometry, &bench->device, 0);
+    kvs_bench_slot_init(&method->slot, geometry, &bench->device, 0);
     kvs_conversation_init(&method->conversation, geometry, 0);
     bool measured = kvs_run_trips(&method->trip);
     kvstow_hit_release(method->hit);
@@ -76,7 +76,7 @@ static bool measure_warm(kvs_bench *bench, const char *name, const kvs_geometry 
     kvstow_copier_stats after = copier_stats(bench->store), before = method.before;
     double moved = 2 * (double)(bench->repeats * geometry->bytes);
     for (kvstow_direction way = KVSTOW_TO_HOST; way <= KVSTOW_TO_DEVICE; way++) {
-        kvs_row row = kvs_trip_row(&method.trip, geometry, name, way);
+        kvs_bench_row row = kvs_trip_row(&method.trip, geometry, name, way);
         if (!bench->device.is_host) {
             double staged = (double)(after.staged_bytes - before.staged_bytes);
             double packed = (double)(after.packed_bytes - before.packed_bytes);
@@ -111,7 +111,7 @@ bool kvs_case_first_park(kvs_bench *bench, const kvs_case *self, kvs_geometry *g
     if (!kvs_measure_fresh_heap(bench, geometry, &fresh_gb_per_s) ||
         !run_trips(&method, bench, geometry))
         return false;
-    kvs_row row = kvs_trip_row(&method.trip, geometry, self->name, KVSTOW_TO_HOST);
+    kvs_bench_row row = kvs_trip_row(&method.trip, geometry, self->name, KVSTOW_TO_HOST);
     row.step = NULL;
     row.figures[0] =
         (kvs_figure){"fresh_heap_ratio", kvs_gb_per_s(row.bytes, row.seconds) / fresh_gb_per_s};
@@ -121,7 +121,7 @@ bool kvs_case_first_park(kvs_bench *bench, const kvs_case *self, kvs_geometry *g
 }
 
 typedef struct turns {
-    kvs_slot slot;
+    kvs_bench_slot slot;
     uint64_t tokens; /* That each turn adds. */
     kvs_samples times;
     uint64_t most_row_bytes, most_checkpoint_bytes;
@@ -137,7 +137,7 @@ static bool take_turns(kvs_bench *bench, turns *run, bool counting)
     kvs_conversation conversation;
     kvs_conversation_init(&conversation, geometry, 0);
     uint64_t seed = kvs_new_seed(patterns);
-    if (!kvs_fill(patterns, kvs_slot_range(&run->slot), seed))
+    if (!kvs_fill(patterns, kvs_bench_slot_range(&run->slot), seed))
         return false;
     for (uint64_t turn = 0; turn <= TURNS; turn++) {
         conversation.prompt.token_count = geometry->tokens - (TURNS - turn) * run->tokens;
@@ -164,14 +164,14 @@ static bool take_turns(kvs_bench *bench, turns *run, bool counting)
 bool kvs_case_next_turn(kvs_bench *bench, const kvs_case *self, kvs_geometry *geometry)
 {
     turns run = {.tokens = kvs_lesser(TURN_TOKENS, geometry->tokens / 8), .verified = true};
-    kvs_slot_init(&run.slot, geometry, &bench->device, 0);
+    kvs_bench_slot_init(&run.slot, geometry, &bench->device, 0);
     if (!kvs_use_store(bench, KVS_STORE_PLAIN) ||
         !kvs_warm(bench, geometry->bytes + TURNS * geometry->running_bytes) ||
         !take_turns(bench, &run, false) || !take_turns(bench, &run, true))
         return false;
     uint64_t new_bytes =
         (geometry->bytes - geometry->running_bytes) / geometry->tokens * run.tokens;
-    kvs_row row = {
+    kvs_bench_row row = {
         .geometry = geometry->name,
         .name = self->name,
         .bytes = run.most_row_bytes + run.most_checkpoint_bytes,
@@ -206,16 +206,16 @@ static bool time_finds(kvstow_store *store, const kvs_conversation *conversation
 
 bool kvs_case_find(kvs_bench *bench, const kvs_case *self, kvs_geometry *geometry)
 {
-    kvs_slot slot;
+    kvs_bench_slot slot;
     kvs_conversation conversation;
     kvs_samples times = {0};
-    kvs_row row = {geometry->name, self->name, .verified = true,
-                   .figures = {{"tokens", (double)geometry->tokens}}};
+    kvs_bench_row row = {geometry->name, self->name, .verified = true,
+                         .figures = {{"tokens", (double)geometry->tokens}}};
     uint64_t seed = kvs_new_seed(&bench->patterns);
-    kvs_slot_init(&slot, geometry, &bench->device, 0);
+    kvs_bench_slot_init(&slot, geometry, &bench->device, 0);
     kvs_conversation_init(&conversation, geometry, 0);
     if (!kvs_use_store(bench, KVS_STORE_PLAIN) ||
-        !kvs_fill(&bench->patterns, kvs_slot_range(&slot), seed) ||
+        !kvs_fill(&bench->patterns, kvs_bench_slot_range(&slot), seed) ||
         !kvs_park_whole(bench->store, &conversation, &slot) ||
         !time_finds(bench->store, &conversation, &times) ||
         !kvs_check_parked(bench, &conversation, &slot, seed, &row.verified) ||

@@ -15,7 +15,8 @@ static json_t *json_figure(double value)
     return value == floor(value) && value > 1 ? json_integer((json_int_t)value) : json_real(value);
 }
 
-static void print_json(const kvs_report *report, const kvs_row *row, const char *name, double rate)
+static void print_json(const kvs_report *report, const kvs_bench_row *row, const char *name,
+                       double rate)
 {
     json_t *object = json_pack(
         "{ss ss so so sb sI so}", "geometry", row->geometry, "case", name, "gb_per_s",
@@ -40,7 +41,8 @@ static kvs_short_text cell(double value, int decimals)
     return number;
 }
 
-static void print_line(const kvs_report *report, const kvs_row *row, const char *name, double rate)
+static void print_line(const kvs_report *report, const kvs_bench_row *row, const char *name,
+                       double rate)
 {
     if (!report->rows)
         printf(COLUMNS "\n", "GEOMETRY", "CASE", "MS", "GB/S", "OF LINK", "VERIFIED");
@@ -53,7 +55,7 @@ static void print_line(const kvs_report *report, const kvs_row *row, const char 
     putchar('\n');
 }
 
-void kvs_report_row(kvs_report *report, const kvs_row *row)
+void kvs_report_row(kvs_report *report, const kvs_bench_row *row)
 {
     char name[64];
     snprintf(name, sizeof name, "%s%s%s", row->name, row->step ? "-" : "",

@@ -11,7 +11,7 @@ typedef struct kvs_figure {
     double value;
 } kvs_figure;
 
-typedef struct kvs_row {
+typedef struct kvs_bench_row {
     const char *geometry;
     const char *name;
     const char *step; /* Follows the name, as in "ram-park"; or NULL. */
@@ -20,7 +20,7 @@ typedef struct kvs_row {
     double link_gb_per_s; /* 0 if there is no link to compare with. */
     bool verified;
     kvs_figure figures[6]; /* As many as have names. */
-} kvs_row;
+} kvs_bench_row;
 
 typedef struct kvs_report {
     bool json;
@@ -28,7 +28,7 @@ typedef struct kvs_report {
     uint64_t unverified_rows;
 } kvs_report;
 
-void kvs_report_row(kvs_report *report, const kvs_row *row);
+void kvs_report_row(kvs_report *report, const kvs_bench_row *row);
 void kvs_report_end(const kvs_report *report);
 
 static inline double kvs_gb_per_s(uint64_t bytes, double seconds)

@@ -16,12 +16,12 @@ static bool time_link(kvs_trip *trip, kvstow_direction direction, kvs_samples *r
 {
     if (!trip->beside_link || !trip->counting)
         return true;
-    const kvs_device *device = &trip->bench->device;
+    const kvs_bench_device *device = &trip->bench->device;
     const kvs_pinned *scratch = &trip->bench->patterns.scratch;
     kvstow_run run = {device->buffer, trip->range.offset, scratch->memory,
                       kvs_lesser(trip->range.bytes, scratch->bytes)};
     double start = kvs_seconds();
-    bool copied = kvs_device_copy(device, direction, &run);
+    bool copied = kvs_bench_device_copy(device, direction, &run);
     kvs_add_sample(rates, kvs_gb_per_s(run.bytes, kvs_seconds() - start));
     return copied;
 }
@@ -48,14 +48,14 @@ bool kvs_run_trips(kvs_trip *trip)
     return true;
 }
 
-kvs_row kvs_trip_row(const kvs_trip *trip, const kvs_geometry *geometry, const char *name,
-                     kvstow_direction direction)
+kvs_bench_row kvs_trip_row(const kvs_trip *trip, const kvs_geometry *geometry, const char *name,
+                           kvstow_direction direction)
 {
     bool park = direction == KVSTOW_TO_HOST;
     double link = park ? geometry->to_host_gb_per_s : geometry->to_device_gb_per_s;
     if (trip->beside_link)
         link = park ? trip->to_host_gb_per_s : trip->to_device_gb_per_s;
-    return (kvs_row){
+    return (kvs_bench_row){
         .geometry = geometry->name,
         .name = name,
         .step = park ? "park" : "resume",
@@ -68,8 +68,8 @@ kvs_row kvs_trip_row(const kvs_trip *trip, const kvs_geometry *geometry, const c
 
 void kvs_report_trip(const kvs_trip *trip, const kvs_geometry *geometry, const char *name)
 {
-    kvs_row park = kvs_trip_row(trip, geometry, name, KVSTOW_TO_HOST);
-    kvs_row resume = kvs_trip_row(trip, geometry, name, KVSTOW_TO_DEVICE);
+    kvs_bench_row park = kvs_trip_row(trip, geometry, name, KVSTOW_TO_HOST);
+    kvs_bench_row resume = kvs_trip_row(trip, geometry, name, KVSTOW_TO_DEVICE);
     kvs_report_row(&trip->bench->report, &park);
     kvs_report_row(&trip->bench->report, &resume);
 }

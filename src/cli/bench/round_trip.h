@@ -28,8 +28,8 @@ struct kvs_trip {
 bool kvs_run_trips(kvs_trip *trip);
 
 /* The rows NAME-park and NAME-resume, to which the caller may add figures. */
-kvs_row kvs_trip_row(const kvs_trip *trip, const kvs_geometry *geometry, const char *name,
-                     kvstow_direction direction);
+kvs_bench_row kvs_trip_row(const kvs_trip *trip, const kvs_geometry *geometry, const char *name,
+                           kvstow_direction direction);
 void kvs_report_trip(const kvs_trip *trip, const kvs_geometry *geometry, const char *name);
 
 #endif

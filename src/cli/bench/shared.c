@@ -12,7 +12,7 @@
 typedef struct shared_run {
     kvs_bench *bench;
     kvs_scratch_bucket bucket;
-    kvs_slot slot;
+    kvs_bench_slot slot;
     kvs_conversation conversation;
     uint64_t seed;
     double park_seconds;
@@ -49,7 +49,8 @@ static bool upload(shared_run *run)
 {
     kvs_bench *bench = run->bench;
     run->seed = kvs_new_seed(&bench->patterns);
-    if (!open_store(run) || !kvs_fill(&bench->patterns, kvs_slot_range(&run->slot), run->seed))
+    if (!open_store(run) ||
+        !kvs_fill(&bench->patterns, kvs_bench_slot_range(&run->slot), run->seed))
         return false;
     double start = kvs_seconds();
     bool parked = kvs_park_whole(bench->store, &run->conversation, &run->slot) &&
@@ -114,7 +115,7 @@ static bool get_plainly(shared_run *run)
 static bool resume_cold(shared_run *run)
 {
     kvs_bench *bench = run->bench;
-    kvs_range range = kvs_slot_range(&run->slot);
+    kvs_range range = kvs_bench_slot_range(&run->slot);
     if (!open_store(run) || !kvs_poison(&bench->patterns, range))
         return false;
     kvstow_hit *hit = NULL;
@@ -132,14 +133,14 @@ static bool resume_cold(shared_run *run)
 static void report(shared_run *run, const char *name)
 {
     const kvs_geometry *geometry = run->slot.geometry;
-    kvs_row park = {geometry->name,
-                    name,
-                    "park",
-                    geometry->bytes,
-                    run->park_seconds,
-                    geometry->to_host_gb_per_s,
-                    .verified = run->verified};
-    kvs_row gets = park, resume = park;
+    kvs_bench_row park = {geometry->name,
+                          name,
+                          "park",
+                          geometry->bytes,
+                          run->park_seconds,
+                          geometry->to_host_gb_per_s,
+                          .verified = run->verified};
+    kvs_bench_row gets = park, resume = park;
     gets.step = "raw-get";
     gets.bytes = run->object_bytes;
     gets.seconds = kvs_median(&run->gets);
@@ -162,7 +163,7 @@ static void report(shared_run *run, const char *name)
 bool kvs_case_shared(kvs_bench *bench, const kvs_case *self, kvs_geometry *geometry)
 {
     shared_run run = {.bench = bench, .verified = true};
-    kvs_slot_init(&run.slot, geometry, &bench->device, 0);
+    kvs_bench_slot_init(&run.slot, geometry, &bench->device, 0);
     kvs_conversation_init(&run.conversation, geometry, 0);
     bool measured = kvs_scratch_bucket_make(&run.bucket, bench->shared) && upload(&run) &&
                     prepare_gets(&run) && get_plainly(&run);

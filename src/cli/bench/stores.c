@@ -90,12 +90,12 @@ void kvs_conversation_init(kvs_conversation *conversation, const kvs_geometry *g
     };
 }
 
-kvs_range kvs_slot_range(const kvs_slot *slot)
+kvs_range kvs_bench_slot_range(const kvs_bench_slot *slot)
 {
     return (kvs_range){slot->offset, slot->geometry->bytes};
 }
 
-bool kvs_moved_whole(const kvs_slot *slot, const kvstow_result *result)
+bool kvs_moved_whole(const kvs_bench_slot *slot, const kvstow_result *result)
 {
     uint64_t moved = result->row_bytes + result->checkpoint_bytes;
     if (moved != slot->geometry->bytes)
@@ -103,7 +103,8 @@ bool kvs_moved_whole(const kvs_slot *slot, const kvstow_result *result)
     return moved == slot->geometry->bytes;
 }
 
-bool kvs_park_whole(kvstow_store *store, const kvs_conversation *conversation, const kvs_slot *slot)
+bool kvs_park_whole(kvstow_store *store, const kvs_conversation *conversation,
+                    const kvs_bench_slot *slot)
 {
     kvstow_result result = {.size = sizeof result};
     kvstow_status status = kvstow_park(store, &conversation->request, &slot->placement, &result);
@@ -118,7 +119,7 @@ bool kvs_find_whole(kvstow_store *store, const kvs_conversation *conversation, k
                          "find");
 }
 
-bool kvs_resume_whole(kvstow_hit *hit, const kvs_slot *slot)
+bool kvs_resume_whole(kvstow_hit *hit, const kvs_bench_slot *slot)
 {
     kvstow_result result = {.size = sizeof result};
     return kvs_succeeded(kvstow_resume(hit, &slot->placement, &result), "resume") &&
@@ -132,14 +133,14 @@ bool kvs_forget(kvstow_store *store, const kvs_conversation *conversation)
     return status == KVSTOW_MISS || kvs_succeeded(status, "purge");
 }
 
-bool kvs_check_parked(kvs_bench *bench, const kvs_conversation *conversation, const kvs_slot *slot,
-                      uint64_t seed, bool *verified)
+bool kvs_check_parked(kvs_bench *bench, const kvs_conversation *conversation,
+                      const kvs_bench_slot *slot, uint64_t seed, bool *verified)
 {
     kvstow_hit *hit = NULL;
-    bool checked = kvs_poison(&bench->patterns, kvs_slot_range(slot)) &&
+    bool checked = kvs_poison(&bench->patterns, kvs_bench_slot_range(slot)) &&
                    kvs_find_whole(bench->store, conversation, &hit) &&
                    kvs_resume_whole(hit, slot) &&
-                   kvs_compare(&bench->patterns, kvs_slot_range(slot), seed, verified);
+                   kvs_compare(&bench->patterns, kvs_bench_slot_range(slot), seed, verified);
     kvstow_hit_release(hit);
     return checked;
 }

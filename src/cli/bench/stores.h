@@ -36,19 +36,19 @@ typedef struct kvs_conversation {
 void kvs_conversation_init(kvs_conversation *conversation, const kvs_geometry *geometry,
                            uint64_t number);
 
-kvs_range kvs_slot_range(const kvs_slot *slot);
+kvs_range kvs_bench_slot_range(const kvs_bench_slot *slot);
 
 /* Fails unless all the slot's bytes moved, so that no timing is of something already stored. */
-bool kvs_moved_whole(const kvs_slot *slot, const kvstow_result *result);
+bool kvs_moved_whole(const kvs_bench_slot *slot, const kvstow_result *result);
 
 bool kvs_park_whole(kvstow_store *store, const kvs_conversation *conversation,
-                    const kvs_slot *slot);
+                    const kvs_bench_slot *slot);
 bool kvs_find_whole(kvstow_store *store, const kvs_conversation *conversation, kvstow_hit **hit);
-bool kvs_resume_whole(kvstow_hit *hit, const kvs_slot *slot);
+bool kvs_resume_whole(kvstow_hit *hit, const kvs_bench_slot *slot);
 bool kvs_forget(kvstow_store *store, const kvs_conversation *conversation);
 
 /* Poisons the slot, resumes the conversation into it and compares it with the seed's pattern. */
-bool kvs_check_parked(kvs_bench *bench, const kvs_conversation *conversation, const kvs_slot *slot,
-                      uint64_t seed, bool *verified);
+bool kvs_check_parked(kvs_bench *bench, const kvs_conversation *conversation,
+                      const kvs_bench_slot *slot, uint64_t seed, bool *verified);
 
 #endif

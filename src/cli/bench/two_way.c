@@ -2,7 +2,7 @@
 #include "cli/bench/stores.h"
 
 typedef struct crossing {
-    const kvs_device *device;
+    const kvs_bench_device *device;
     kvstow_run down, up;
 } crossing;
 
@@ -10,8 +10,8 @@ static bool copy_one_way(void *context, uint64_t first, uint64_t end)
 {
     const crossing *both = context;
     (void)end;
-    return first == 0 ? kvs_device_queue(both->device, KVSTOW_TO_HOST, &both->down)
-                      : kvs_device_queue(both->device, KVSTOW_TO_DEVICE, &both->up);
+    return first == 0 ? kvs_bench_device_queue(both->device, KVSTOW_TO_HOST, &both->down)
+                      : kvs_bench_device_queue(both->device, KVSTOW_TO_DEVICE, &both->up);
 }
 
 static bool cross(crossing *both)
@@ -19,16 +19,16 @@ static bool cross(crossing *both)
     if (both->device->is_host)
         return kvs_run_shares(copy_one_way, both, 2, 2);
     return copy_one_way(both, 0, 1) && copy_one_way(both, 1, 2) &&
-           kvs_device_wait(both->device, KVSTOW_TO_HOST) &&
-           kvs_device_wait(both->device, KVSTOW_TO_DEVICE);
+           kvs_bench_device_wait(both->device, KVSTOW_TO_HOST) &&
+           kvs_bench_device_wait(both->device, KVSTOW_TO_DEVICE);
 }
 
-static bool measure_link(kvs_bench *bench, const kvs_geometry *geometry, kvs_row *row)
+static bool measure_link(kvs_bench *bench, const kvs_geometry *geometry, kvs_bench_row *row)
 {
     kvs_patterns *patterns = &bench->patterns;
-    const kvs_device *device = &bench->device;
+    const kvs_bench_device *device = &bench->device;
     uint64_t bytes = kvs_lesser(geometry->bytes, patterns->scratch.bytes / 2);
-    kvs_range down = {0, bytes}, up = {kvs_slots_bytes(geometry, 1), bytes};
+    kvs_range down = {0, bytes}, up = {kvs_bench_slots_bytes(geometry, 1), bytes};
     char *scratch = patterns->scratch.memory;
     crossing both = {device,
                      {device->buffer, down.offset, scratch, bytes},
@@ -37,7 +37,7 @@ static bool measure_link(kvs_bench *bench, const kvs_geometry *geometry, kvs_row
     for (uint64_t round = 0; round < bench->repeats; round++) {
         uint64_t seed = kvs_new_seed(patterns);
         if (!kvs_fill(patterns, down, seed) || !kvs_fill(patterns, up, seed) ||
-            !kvs_device_copy(device, KVSTOW_TO_HOST, &both.up) || !kvs_poison(patterns, up))
+            !kvs_bench_device_copy(device, KVSTOW_TO_HOST, &both.up) || !kvs_poison(patterns, up))
             return false;
         double start = kvs_seconds();
         if (!cross(&both))
@@ -54,13 +54,13 @@ static bool measure_link(kvs_bench *bench, const kvs_geometry *geometry, kvs_row
 }
 
 typedef struct exchange {
-    kvs_slot leaving_slot, arriving_slot;
+    kvs_bench_slot leaving_slot, arriving_slot;
     kvs_conversation leaving, arriving;
     uint64_t arriving_seed;
     kvstow_hit *hit;
 } exchange;
 
-static bool finish(kvstow_operation *operation, const kvs_slot *slot, const char *what)
+static bool finish(kvstow_operation *operation, const kvs_bench_slot *slot, const char *what)
 {
     kvstow_result result = {.size = sizeof result};
     kvstow_status status =
@@ -85,15 +85,15 @@ static bool time_exchange(kvstow_store *store, const exchange *run, double *seco
     return done;
 }
 
-static bool measure_exchanges(kvs_bench *bench, const exchange *run, kvs_row *row)
+static bool measure_exchanges(kvs_bench *bench, const exchange *run, kvs_bench_row *row)
 {
     kvs_patterns *patterns = &bench->patterns;
-    kvs_range arrival = kvs_slot_range(&run->arriving_slot);
+    kvs_range arrival = kvs_bench_slot_range(&run->arriving_slot);
     kvs_samples times = {0};
     for (uint64_t round = 0; round <= bench->repeats; round++) {
         uint64_t seed = kvs_new_seed(patterns);
         double seconds;
-        if (!kvs_fill(patterns, kvs_slot_range(&run->leaving_slot), seed) ||
+        if (!kvs_fill(patterns, kvs_bench_slot_range(&run->leaving_slot), seed) ||
             !kvs_poison(patterns, arrival) || !time_exchange(bench->store, run, &seconds) ||
             !kvs_compare(patterns, arrival, run->arriving_seed, &row->verified) ||
             !kvs_check_parked(bench, &run->leaving, &run->leaving_slot, seed, &row->verified))
@@ -109,21 +109,21 @@ static bool measure_exchanges(kvs_bench *bench, const exchange *run, kvs_row *ro
 
 bool kvs_case_two_way(kvs_bench *bench, const kvs_case *self, kvs_geometry *geometry)
 {
-    kvs_row link = {geometry->name, self->name, "link", .verified = true};
+    kvs_bench_row link = {geometry->name, self->name, "link", .verified = true};
     if (!measure_link(bench, geometry, &link))
         return false;
     kvs_report_row(&bench->report, &link);
 
-    kvs_row row = {geometry->name, self->name, .bytes = 2 * geometry->bytes,
-                   .link_gb_per_s = link.link_gb_per_s, .verified = true};
+    kvs_bench_row row = {geometry->name, self->name, .bytes = 2 * geometry->bytes,
+                         .link_gb_per_s = link.link_gb_per_s, .verified = true};
     exchange run = {.arriving_seed = kvs_new_seed(&bench->patterns)};
-    kvs_slot_init(&run.leaving_slot, geometry, &bench->device, 0);
-    kvs_slot_init(&run.arriving_slot, geometry, &bench->device, 1);
+    kvs_bench_slot_init(&run.leaving_slot, geometry, &bench->device, 0);
+    kvs_bench_slot_init(&run.arriving_slot, geometry, &bench->device, 1);
     kvs_conversation_init(&run.leaving, geometry, 0);
     kvs_conversation_init(&run.arriving, geometry, 1);
     bool measured =
         kvs_use_store(bench, KVS_STORE_PLAIN) && kvs_warm(bench, row.bytes) &&
-        kvs_fill(&bench->patterns, kvs_slot_range(&run.arriving_slot), run.arriving_seed) &&
+        kvs_fill(&bench->patterns, kvs_bench_slot_range(&run.arriving_slot), run.arriving_seed) &&
         kvs_park_whole(bench->store, &run.arriving, &run.arriving_slot) &&
         kvs_find_whole(bench->store, &run.arriving, &run.hit) &&
         measure_exchanges(bench, &run, &row);

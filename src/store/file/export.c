@@ -11,7 +11,7 @@ typedef struct writer {
     kvs_subject subject;
     kvs_path path;
     kvs_head layout_head;
-    kvs_window window;
+    kvs_file_window window;
     uint64_t next_offset;
     kvs_replacement output;
 } writer;
@@ -19,9 +19,9 @@ typedef struct writer {
 /* Plans the heads of the window's chunk, and gives them their places in the file. */
 static kvstow_status plan_chunk(writer *self)
 {
-    kvs_window *window = &self->window;
+    kvs_file_window *window = &self->window;
     for (size_t i = 0; i < window->object_count; i++) {
-        kvs_window_object *object = &window->objects[i];
+        kvs_file_window_object *object = &window->objects[i];
         bool segment = i == KVS_WINDOW_SEGMENT;
         if (segment)
             kvs_segment_bytes(window->layout, window->start, window->end, object->region_bytes);
@@ -53,9 +53,9 @@ static kvstow_status plan_file(writer *self)
     if (!status)
         status = kvs_head_plan_layout(&self->layout_head, layout, NULL);
     if (!status)
-        status = kvs_window_init(&self->window, layout, tokens);
+        status = kvs_file_window_init(&self->window, layout, tokens);
     rewind_window(self);
-    while (!status && kvs_window_next_chunk(&self->window))
+    while (!status && kvs_file_window_next_chunk(&self->window))
         status = plan_chunk(self);
     if (!status)
         self->call.header =
@@ -76,7 +76,7 @@ static kvstow_status write_head(writer *self, const kvs_head *head, uint64_t off
                   : kvs_file_call_advance(&self->call, head->object_bytes - head->payload_bytes);
 }
 
-static kvstow_status write_extents(writer *self, kvs_window_object *object)
+static kvstow_status write_extents(writer *self, kvs_file_window_object *object)
 {
     kvs_head_sum(&object->head, object->payload_offset, object->extents, object->extent_count);
     uint64_t start = object->file_offset + object->head.head_bytes + object->payload_offset;
@@ -92,10 +92,10 @@ static kvstow_status write_extents(writer *self, kvs_window_object *object)
 
 static kvstow_status write_chunk(writer *self)
 {
-    kvs_window *window = &self->window;
+    kvs_file_window *window = &self->window;
     kvstow_status status = plan_chunk(self);
-    while (!status && kvs_window_has_regions(window)) {
-        status = kvs_window_next_regions(window);
+    while (!status && kvs_file_window_has_regions(window)) {
+        status = kvs_file_window_next_regions(window);
         if (!status && window->placement.place_count)
             status = kvstow_resume(self->hit, &window->placement, NULL);
         for (size_t i = 0; !status && i < window->object_count; i++)
@@ -119,7 +119,7 @@ static kvstow_status write_file(writer *self)
     if (!status)
         status = write_head(self, &self->layout_head, sizeof header);
     rewind_window(self);
-    while (!status && kvs_window_next_chunk(&self->window))
+    while (!status && kvs_file_window_next_chunk(&self->window))
         status = write_chunk(self);
     return status ? status : kvs_replacement_commit(&self->output);
 }
@@ -139,7 +139,7 @@ kvstow_status kvstow_export(kvstow_hit *hit, const char *path, const kvstow_file
     kvs_failure failure = {0};
     kvs_failure_keep(&failure, status ? status : write_file(&self));
     kvs_replacement_end(&self.output);
-    kvs_window_free(&self.window);
+    kvs_file_window_free(&self.window);
     kvs_head_free(&self.layout_head);
     kvs_path_free(&self.path);
     kvs_subject_free(&self.subject);

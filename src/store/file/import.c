@@ -11,7 +11,7 @@ typedef struct reader {
     uint64_t stored_tokens;
 } reader;
 
-static kvstow_status read_extents(reader *self, const kvs_window_object *object)
+static kvstow_status read_extents(reader *self, const kvs_file_window_object *object)
 {
     uint64_t start = object->file_offset + object->head.head_bytes + object->payload_offset;
     uint64_t read = 0;
@@ -30,21 +30,21 @@ static kvstow_status read_extents(reader *self, const kvs_window_object *object)
 
 static bool is_needed(const reader *self)
 {
-    const kvs_window *window = &self->survey.window;
+    const kvs_file_window *window = &self->survey.window;
     return self->park && window->placement.place_count &&
            (window->end > self->stored_tokens || window->end == window->tokens);
 }
 
 static kvstow_status read_chunk(reader *self)
 {
-    kvs_window *window = &self->survey.window;
+    kvs_file_window *window = &self->survey.window;
     kvstow_status status = kvs_survey_read_chunk(&self->survey);
     for (size_t i = 0; !status && i < window->object_count; i++) {
         const kvs_head *head = &window->objects[i].head;
         status = kvs_file_call_advance(&self->call, head->object_bytes - head->payload_bytes);
     }
-    while (!status && kvs_window_has_regions(window)) {
-        status = kvs_window_next_regions(window);
+    while (!status && kvs_file_window_has_regions(window)) {
+        status = kvs_file_window_next_regions(window);
         for (size_t i = 0; !status && i < window->object_count; i++)
             status = read_extents(self, &window->objects[i]);
         if (!status && is_needed(self))
@@ -77,7 +77,7 @@ static kvstow_status read_payloads(reader *self, kvstow_store *store)
     kvstow_status status = kvs_file_call_advance(&self->call, self->survey.next_offset);
     if (!status && store)
         status = begin_park(self, store);
-    while (!status && kvs_window_next_chunk(&self->survey.window))
+    while (!status && kvs_file_window_next_chunk(&self->survey.window))
         status = read_chunk(self);
     if (status || !store)
         return status;

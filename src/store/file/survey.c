@@ -78,10 +78,10 @@ static kvstow_status read_head(kvs_survey *survey, kvs_head *head, kvs_head_kind
 /* Until there is a path, only the shapes can be checked. */
 kvstow_status kvs_survey_read_chunk(kvs_survey *survey)
 {
-    kvs_window *window = &survey->window;
+    kvs_file_window *window = &survey->window;
     kvstow_status status = KVSTOW_OK;
     for (size_t i = 0; !status && i < window->object_count; i++) {
-        kvs_window_object *object = &window->objects[i];
+        kvs_file_window_object *object = &window->objects[i];
         bool segment = i == KVS_WINDOW_SEGMENT;
         object->file_offset = survey->next_offset;
         status = read_head(survey, &object->head, segment ? KVS_HEAD_SEGMENT : KVS_HEAD_CHECKPOINT,
@@ -105,7 +105,7 @@ static void rewind_window(kvs_survey *survey)
 static kvstow_status count_media(kvs_survey *survey, size_t *count)
 {
     kvstow_status status = KVSTOW_OK;
-    while (!status && kvs_window_next_chunk(&survey->window)) {
+    while (!status && kvs_file_window_next_chunk(&survey->window)) {
         status = kvs_survey_read_chunk(survey);
         if (!status)
             *count += survey->window.objects[KVS_WINDOW_SEGMENT].head.stretch->medium_count;
@@ -121,7 +121,7 @@ static kvstow_status gather_prompt(kvs_survey *survey, size_t medium_count)
     kvs_prompt *prompt = survey->prompt = kvs_prompt_allocate(survey->header.tokens, medium_count);
     if (!prompt)
         return KVSTOW_NO_MEMORY;
-    for (size_t media = 0; kvs_window_next_chunk(&survey->window);) {
+    for (size_t media = 0; kvs_file_window_next_chunk(&survey->window);) {
         kvstow_status status = kvs_survey_read_chunk(survey);
         if (status)
             return status;
@@ -148,7 +148,7 @@ kvstow_status kvs_survey_open(kvs_survey *survey, const char *name)
         status = read_head(survey, &survey->layout_head, KVS_HEAD_LAYOUT, 0, 0);
     const kvstow_layout *layout = survey->layout_head.described;
     if (!status)
-        status = kvs_window_init(&survey->window, layout, survey->header.tokens);
+        status = kvs_file_window_init(&survey->window, layout, survey->header.tokens);
     if (!status)
         status = count_media(survey, &medium_count);
     if (!status)
@@ -169,7 +169,7 @@ void kvs_survey_close(kvs_survey *survey)
         kvs_file_drop_cache(survey->file);
         kvs_files.close(survey->file);
     }
-    kvs_window_free(&survey->window);
+    kvs_file_window_free(&survey->window);
     kvs_path_free(&survey->path);
     kvs_prompt_release(survey->prompt);
     kvs_head_free(&survey->layout_head);

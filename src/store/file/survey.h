@@ -14,7 +14,7 @@ typedef struct kvs_survey {
     kvs_head layout_head;
     kvs_prompt *prompt;
     kvs_path path;
-    kvs_window window; /* Its checkpoint has the running regions' sizes. */
+    kvs_file_window window; /* Its checkpoint has the running regions' sizes. */
     uint64_t next_offset;
 } kvs_survey;
 

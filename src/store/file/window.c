@@ -6,10 +6,11 @@
 
 #define WINDOW_BYTES (16 * KVS_MIB)
 
-kvstow_status kvs_window_init(kvs_window *window, const kvstow_layout *layout, uint64_t tokens)
+kvstow_status kvs_file_window_init(kvs_file_window *window, const kvstow_layout *layout,
+                                   uint64_t tokens)
 {
     size_t count = layout->spec.region_count;
-    *window = (kvs_window){.layout = layout, .tokens = tokens};
+    *window = (kvs_file_window){.layout = layout, .tokens = tokens};
     window->places = kvs_allocate(count, sizeof *window->places);
     bool allocated = window->places != NULL;
     for (size_t i = 0; allocated && i < 2; i++) {
@@ -19,7 +20,7 @@ kvstow_status kvs_window_init(kvs_window *window, const kvstow_layout *layout, u
     return allocated ? KVSTOW_OK : KVSTOW_NO_MEMORY;
 }
 
-void kvs_window_free(kvs_window *window)
+void kvs_file_window_free(kvs_file_window *window)
 {
     for (size_t i = 0; i < 2; i++) {
         kvs_head_free(&window->objects[i].head);
@@ -30,7 +31,7 @@ void kvs_window_free(kvs_window *window)
     kvs_free(window->buffer);
 }
 
-bool kvs_window_next_chunk(kvs_window *window)
+bool kvs_file_window_next_chunk(kvs_file_window *window)
 {
     for (size_t i = 0; i < 2; i++) {
         kvs_head_free(&window->objects[i].head);
@@ -45,7 +46,7 @@ bool kvs_window_next_chunk(kvs_window *window)
     return window->start < window->end;
 }
 
-static uint64_t region_bytes(const kvs_window *window, size_t region)
+static uint64_t region_bytes(const kvs_file_window *window, size_t region)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < window->object_count; i++)
@@ -53,7 +54,7 @@ static uint64_t region_bytes(const kvs_window *window, size_t region)
     return bytes;
 }
 
-static bool add_extent(kvs_window_object *object, kvs_extent extent)
+static bool add_extent(kvs_file_window_object *object, kvs_extent extent)
 {
     kvs_extent *last = object->extent_count ? &object->extents[object->extent_count - 1] : NULL;
     if (!extent.bytes)
@@ -69,7 +70,7 @@ static bool add_extent(kvs_window_object *object, kvs_extent extent)
     return true;
 }
 
-static bool add_region(kvs_window *window, size_t index, unsigned char *memory)
+static bool add_region(kvs_file_window *window, size_t index, unsigned char *memory)
 {
     const kvstow_region *region = &window->layout->spec.regions[index];
     bool running = region->kind == KVSTOW_REGION_RUNNING;
@@ -95,7 +96,7 @@ static bool add_region(kvs_window *window, size_t index, unsigned char *memory)
     return true;
 }
 
-static bool reserve(kvs_window *window, uint64_t bytes)
+static bool reserve(kvs_file_window *window, uint64_t bytes)
 {
     if (!window->buffer || bytes > window->buffer_bytes) {
         kvs_free(window->buffer);
@@ -105,7 +106,7 @@ static bool reserve(kvs_window *window, uint64_t bytes)
     return window->buffer != NULL;
 }
 
-kvstow_status kvs_window_next_regions(kvs_window *window)
+kvstow_status kvs_file_window_next_regions(kvs_file_window *window)
 {
     size_t first = window->next_region, end = first + 1;
     uint64_t bytes = region_bytes(window, first);
@@ -117,7 +118,7 @@ kvstow_status kvs_window_next_regions(kvs_window *window)
     if (!reserve(window, bytes))
         return KVSTOW_NO_MEMORY;
     for (size_t i = 0; i < window->object_count; i++) {
-        kvs_window_object *object = &window->objects[i];
+        kvs_file_window_object *object = &window->objects[i];
         object->payload_offset += kvs_extents_bytes(object->extents, object->extent_count);
         object->extent_count = 0;
     }

@@ -13,7 +13,7 @@ enum {
     KVS_WINDOW_CHECKPOINT
 };
 
-typedef struct kvs_window_object {
+typedef struct kvs_file_window_object {
     /* The window's user fills these in for each chunk. */
     kvs_head head;
     uint64_t file_offset;
@@ -22,33 +22,34 @@ typedef struct kvs_window_object {
     uint64_t payload_offset;
     kvs_extent *extents;
     size_t extent_count, extent_capacity;
-} kvs_window_object;
+} kvs_file_window_object;
 
-typedef struct kvs_window {
+typedef struct kvs_file_window {
     const kvstow_layout *layout;
     uint64_t tokens; /* Of the whole conversation. */
     uint64_t start, end;
-    kvs_window_object objects[2];
+    kvs_file_window_object objects[2];
     size_t object_count;
     size_t next_region;
     kvstow_placement placement; /* It may have no places. */
     kvstow_place *places;
     unsigned char *buffer;
     uint64_t buffer_bytes;
-} kvs_window;
+} kvs_file_window;
 
 /* Free it after a failure too. */
-kvstow_status kvs_window_init(kvs_window *window, const kvstow_layout *layout, uint64_t tokens);
-void kvs_window_free(kvs_window *window);
+kvstow_status kvs_file_window_init(kvs_file_window *window, const kvstow_layout *layout,
+                                   uint64_t tokens);
+void kvs_file_window_free(kvs_file_window *window);
 
 /* Goes to the first or the next chunk, and frees the heads of the last. False at the end. */
-bool kvs_window_next_chunk(kvs_window *window);
+bool kvs_file_window_next_chunk(kvs_file_window *window);
 
-static inline bool kvs_window_has_regions(const kvs_window *window)
+static inline bool kvs_file_window_has_regions(const kvs_file_window *window)
 {
     return window->next_region < window->layout->spec.region_count;
 }
 
-kvstow_status kvs_window_next_regions(kvs_window *window);
+kvstow_status kvs_file_window_next_regions(kvs_file_window *window);
 
 #endif

@@ -11,7 +11,7 @@
 #include "tier/disk/search.h"
 #include "tier/disk/work.h"
 
-struct kvs_batch {
+struct kvs_write_batch {
     kvs_disk *disk;
     const kvs_path *path;
     kvs_holder hold;
@@ -22,17 +22,17 @@ struct kvs_batch {
     kvs_draft drafts[]; /* The layout's, and then `count` more. */
 };
 
-static const kvs_head *last_head(const kvs_batch *batch)
+static const kvs_head *last_head(const kvs_write_batch *batch)
 {
     return &batch->drafts[batch->count].head;
 }
 
-static size_t first_draft(const kvs_batch *batch)
+static size_t first_draft(const kvs_write_batch *batch)
 {
     return batch->writes_layout ? 0 : 1;
 }
 
-void kvs_disk_abort(kvs_batch *batch)
+void kvs_disk_abort(kvs_write_batch *batch)
 {
     if (!batch)
         return;
@@ -44,7 +44,7 @@ void kvs_disk_abort(kvs_batch *batch)
 }
 
 /* Holding a piece of a chunk that nothing here starts from would only keep it from being merged. */
-static bool rests_on(const kvs_batch *batch, const kvs_object *segment)
+static bool rests_on(const kvs_write_batch *batch, const kvs_object *segment)
 {
     if (segment->matched % batch->path->layout->spec.chunk_tokens == 0)
         return true;
@@ -56,7 +56,7 @@ static bool rests_on(const kvs_batch *batch, const kvs_object *segment)
     return false;
 }
 
-static void check_pin(kvs_turn *turn, const kvs_batch *batch, const kvs_holding *holding,
+static void check_pin(kvs_turn *turn, const kvs_write_batch *batch, const kvs_holding *holding,
                       kvs_ids *held)
 {
     const kvs_head *pin = last_head(batch);
@@ -78,7 +78,7 @@ static void check_pin(kvs_turn *turn, const kvs_batch *batch, const kvs_holding 
     kvs_ids_add(turn, held, kvs_row_id(&checkpoint));
 }
 
-static void list_held(kvs_turn *turn, const kvs_batch *batch, kvs_ids *held)
+static void list_held(kvs_turn *turn, const kvs_write_batch *batch, kvs_ids *held)
 {
     kvs_holding holding = {0};
     kvs_match_segments(turn, batch->path, last_head(batch)->end, &holding);
@@ -98,7 +98,7 @@ static void list_held(kvs_turn *turn, const kvs_batch *batch, kvs_ids *held)
 
 static void reserve(kvs_turn *turn, void *context)
 {
-    kvs_batch *batch = context;
+    kvs_write_batch *batch = context;
     batch->writes_layout |= kvs_layout_introduce(turn, batch->path->layout);
     uint64_t bytes = 0;
     for (size_t i = first_draft(batch); i <= batch->count; i++)
@@ -117,9 +117,9 @@ static void reserve(kvs_turn *turn, void *context)
         kvs_holder_end(batch->disk, &batch->hold);
 }
 
-static kvs_batch *allocate(kvs_disk *disk, const kvs_path *path, size_t count)
+static kvs_write_batch *allocate(kvs_disk *disk, const kvs_path *path, size_t count)
 {
-    kvs_batch *batch = kvs_allocate(1, sizeof *batch + (count + 1) * sizeof(kvs_draft));
+    kvs_write_batch *batch = kvs_allocate(1, sizeof *batch + (count + 1) * sizeof(kvs_draft));
     if (!batch)
         return NULL;
     batch->disk = disk;
@@ -130,7 +130,7 @@ static kvs_batch *allocate(kvs_disk *disk, const kvs_path *path, size_t count)
 }
 
 /* Ends the batch if it fails. */
-static kvstow_status start(kvs_batch *batch, kvstow_status status)
+static kvstow_status start(kvs_write_batch *batch, kvstow_status status)
 {
     if (!status)
         status = kvs_turn_run(batch->disk, KVS_PATIENT, reserve, batch);
@@ -145,10 +145,10 @@ static kvstow_status start(kvs_batch *batch, kvstow_status status)
 }
 
 kvstow_status kvs_disk_begin(kvs_tier *tier, const kvs_path *path, const kvs_new_object *objects,
-                             size_t count, kvs_batch **batch)
+                             size_t count, kvs_write_batch **batch)
 {
     *batch = NULL;
-    kvs_batch *made = allocate(kvs_disk_of(tier), path, count);
+    kvs_write_batch *made = allocate(kvs_disk_of(tier), path, count);
     if (!made)
         return KVSTOW_NO_MEMORY;
     kvstow_status status = KVSTOW_OK;
@@ -162,13 +162,13 @@ kvstow_status kvs_disk_begin(kvs_tier *tier, const kvs_path *path, const kvs_new
     return status;
 }
 
-kvstow_status kvs_disk_write(kvs_batch *batch, size_t index, uint64_t offset,
+kvstow_status kvs_disk_write(kvs_write_batch *batch, size_t index, uint64_t offset,
                              const kvs_extent *extents, size_t extent_count)
 {
     return kvs_draft_write(&batch->drafts[index + 1], offset, extents, extent_count);
 }
 
-static bool is_purged(kvs_batch *batch)
+static bool is_purged(kvs_write_batch *batch)
 {
     kvs_failure_keep(&batch->outcome, kvs_purge_log_check(batch->disk, batch->purge_mark,
                                                           batch->path, last_head(batch)->end));
@@ -177,7 +177,7 @@ static bool is_purged(kvs_batch *batch)
 
 static void publish(kvs_turn *turn, void *context)
 {
-    kvs_batch *batch = context;
+    kvs_write_batch *batch = context;
     if (is_purged(batch))
         return;
     for (size_t i = first_draft(batch); i <= batch->count && kvs_turn_ok(turn); i++)
@@ -187,7 +187,7 @@ static void publish(kvs_turn *turn, void *context)
         kvs_holder_spend(turn, &batch->hold);
 }
 
-static void settle_one(kvs_turn *turn, kvs_batch *batch, size_t index)
+static void settle_one(kvs_turn *turn, kvs_write_batch *batch, size_t index)
 {
     const kvs_head *head = &batch->drafts[index].head;
     kvs_object_name name = kvs_name_of_head(head);
@@ -209,7 +209,7 @@ static void settle_one(kvs_turn *turn, kvs_batch *batch, size_t index)
 
 static void settle(kvs_turn *turn, void *context)
 {
-    kvs_batch *batch = context;
+    kvs_write_batch *batch = context;
     is_purged(batch);
     for (size_t i = first_draft(batch); i <= batch->count; i++)
         settle_one(turn, batch, i);
@@ -236,7 +236,7 @@ static kvstow_status sync_one(void *drafts, size_t index, size_t worker)
 }
 
 /* With all written first, and synced side by side, the syncs share a few commits and flushes. */
-static kvstow_status sync_all(kvs_batch *batch)
+static kvstow_status sync_all(kvs_write_batch *batch)
 {
     kvs_draft *drafts = &batch->drafts[first_draft(batch)];
     size_t count = batch->count + 1 - first_draft(batch);
@@ -245,7 +245,7 @@ static kvstow_status sync_all(kvs_batch *batch)
     return status ? status : kvs_crowd_run(sync_one, drafts, count);
 }
 
-kvstow_status kvs_disk_commit(kvs_batch *batch, uint64_t purge_mark)
+kvstow_status kvs_disk_commit(kvs_write_batch *batch, uint64_t purge_mark)
 {
     kvs_disk *disk = batch->disk;
     batch->purge_mark = purge_mark;
@@ -273,7 +273,7 @@ kvstow_status kvs_disk_pin(kvs_disk *disk, const kvs_path *path)
     kvstow_status status = kvs_disk_follow_purges(&disk->tier, &purge_mark, NULL, NULL);
     if (status)
         return status;
-    kvs_batch *batch = allocate(disk, path, 1);
+    kvs_write_batch *batch = allocate(disk, path, 1);
     if (!batch)
         return KVSTOW_NO_MEMORY;
     status =

@@ -1,10 +1,10 @@
 /* Direct I/O and its fallback. */
 #include "tier/disk/direct.h"
 
-kvstow_status kvs_buffer_allocate(kvs_buffer *buffer, uint64_t bytes)
+kvstow_status kvs_aligned_buffer_allocate(kvs_aligned_buffer *buffer, uint64_t bytes)
 {
     size_t capacity = 0;
-    *buffer = (kvs_buffer){0};
+    *buffer = (kvs_aligned_buffer){0};
     if (!kvs_grow(&buffer->block, &capacity, bytes + KVS_GRANULE_BYTES, 1))
         return KVSTOW_NO_MEMORY;
     buffer->bytes = kvs_next_granule(buffer->block);

@@ -6,13 +6,13 @@
 #include "tier/disk/names.h"
 
 /* Page-aligned memory from the heap. */
-typedef struct kvs_buffer {
+typedef struct kvs_aligned_buffer {
     void *block;
     unsigned char *bytes;
-} kvs_buffer;
+} kvs_aligned_buffer;
 
 /* Not zeroed. Free `block` with kvs_free. */
-kvstow_status kvs_buffer_allocate(kvs_buffer *buffer, uint64_t bytes);
+kvstow_status kvs_aligned_buffer_allocate(kvs_aligned_buffer *buffer, uint64_t bytes);
 
 typedef int (*kvs_file_fn)(kvs_file file, void *context);
 

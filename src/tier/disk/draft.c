@@ -55,8 +55,8 @@ static int write_range(kvs_file file, void *context)
 static int sum_the_rest(kvs_file file, void *context)
 {
     kvs_head *head = context;
-    kvs_buffer buffer;
-    int error = kvs_buffer_allocate(&buffer, KVS_BLOCK_BYTES) ? ENOMEM : 0;
+    kvs_aligned_buffer buffer;
+    int error = kvs_aligned_buffer_allocate(&buffer, KVS_BLOCK_BYTES) ? ENOMEM : 0;
     for (size_t i = 0; i < head->block_count && !error; i++) {
         const kvs_block *block = &head->blocks[i];
         if (block->summed)
@@ -80,10 +80,10 @@ static bool is_summed(const kvs_head *head)
 static kvstow_status write_head(kvs_draft *draft)
 {
     kvs_head *head = &draft->head;
-    kvs_buffer buffer = {0};
+    kvs_aligned_buffer buffer = {0};
     kvstow_status status = is_summed(head) ? KVSTOW_OK : with_part(draft, 0, sum_the_rest, head);
     if (!status)
-        status = kvs_buffer_allocate(&buffer, head->head_bytes);
+        status = kvs_aligned_buffer_allocate(&buffer, head->head_bytes);
     if (!status) {
         kvs_head_encode(head, buffer.bytes);
         range_write job = {draft, .tail = {buffer.bytes, head->head_bytes}};
@@ -157,7 +157,7 @@ kvstow_status kvs_draft_sync(kvs_draft *draft)
     return status ? status : with_part(draft, 0, sync_part, draft);
 }
 
-bool kvs_draft_rename(kvs_draft *draft, kvs_turn *turn, const char *path)
+static bool rename_part(kvs_draft *draft, kvs_turn *turn, const char *path)
 {
     kvs_name part;
     kvs_name_work(&part, draft->disk, &draft->part);
@@ -192,7 +192,7 @@ void kvs_draft_publish(kvs_draft *draft, kvs_turn *turn)
     }
     spare_newer_format(turn, kvs_name_object(&name, draft->disk, &object));
     kvs_row_insert(turn, &draft->head, kvs_wall_clock_ns());
-    kvs_draft_rename(draft, turn, name.path);
+    rename_part(draft, turn, name.path);
 }
 
 void kvs_draft_end(kvs_draft *draft)

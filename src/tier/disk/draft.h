@@ -26,9 +26,6 @@ kvstow_status kvs_draft_write(kvs_draft *draft, uint64_t offset, const kvs_exten
 kvstow_status kvs_draft_complete(kvs_draft *draft);
 kvstow_status kvs_draft_sync(kvs_draft *draft);
 
-/* Moves a synced file. */
-bool kvs_draft_rename(kvs_draft *draft, kvs_turn *turn, const char *path);
-
 /* Gives a synced object its name and an unsettled row. */
 void kvs_draft_publish(kvs_draft *draft, kvs_turn *turn);
 

@@ -11,7 +11,7 @@
 typedef struct copy {
     kvs_disk *disk;
     kvs_head source;
-    kvs_buffer window;
+    kvs_aligned_buffer window;
     uint64_t window_start, window_end;
     kvs_draft draft;
     uint64_t written;
@@ -59,7 +59,7 @@ static kvstow_status write_front(copy *job, const kvs_path *path, const kvs_row 
 {
     uint64_t *region_bytes = kvs_allocate(path->layout->spec.region_count, sizeof *region_bytes);
     kvstow_status status =
-        region_bytes ? kvs_buffer_allocate(&job->window, WINDOW_BYTES) : KVSTOW_NO_MEMORY;
+        region_bytes ? kvs_aligned_buffer_allocate(&job->window, WINDOW_BYTES) : KVSTOW_NO_MEMORY;
     if (!status)
         status = kvs_object_load(job->disk, &segment->name, &job->source, NULL);
     if (!status)

@@ -36,14 +36,14 @@ static kvstow_status read_with(kvs_disk *disk, const char *path, unsigned flags,
 }
 
 /* `buffer` has the first granule, and is replaced if the head is longer. */
-static int read_whole_head(kvs_file file, head_read *job, kvs_buffer *buffer)
+static int read_whole_head(kvs_file file, head_read *job, kvs_aligned_buffer *buffer)
 {
     uint64_t head_bytes = 0;
     job->status = kvs_head_measure(buffer->bytes, job->facts.bytes, &head_bytes);
     int error = 0;
     if (!job->status && head_bytes > KVS_GRANULE_BYTES) {
         kvs_free(buffer->block);
-        job->status = kvs_buffer_allocate(buffer, head_bytes);
+        job->status = kvs_aligned_buffer_allocate(buffer, head_bytes);
         error = job->status ? 0 : kvs_file_read(file, 0, buffer->bytes, head_bytes);
     }
     if (!job->status && !error)
@@ -56,11 +56,11 @@ static int read_whole_head(kvs_file file, head_read *job, kvs_buffer *buffer)
 static int read_head(kvs_file file, void *context)
 {
     head_read *job = context;
-    kvs_buffer buffer = {0};
+    kvs_aligned_buffer buffer = {0};
     int error = kvs_files.describe(file, &job->facts);
     if (!error && job->facts.bytes < KVS_GRANULE_BYTES)
         error = ENODATA;
-    if (!error && kvs_buffer_allocate(&buffer, KVS_GRANULE_BYTES))
+    if (!error && kvs_aligned_buffer_allocate(&buffer, KVS_GRANULE_BYTES))
         error = ENOMEM;
     if (!error)
         error = kvs_file_read(file, 0, buffer.bytes, KVS_GRANULE_BYTES);

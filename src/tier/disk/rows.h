@@ -28,7 +28,7 @@ typedef struct kvs_row {
     uint64_t payload_bytes, bytes;
     uint64_t charge; /* What counts against the quota: the file and its share of the index. */
     bool settled;
-    kvs_usage usage;
+    kvs_use_history usage;
     uint64_t used;    /* In nanoseconds since 1970. It decides between equal ranks. */
     int64_t previous; /* Of a superseded checkpoint, as in kvs_rank_checkpoint. */
     double rank;

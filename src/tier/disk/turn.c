@@ -163,11 +163,11 @@ static kvstow_status end(kvs_turn *turn)
     return kvs_failure_raise(&turn->failure);
 }
 
-kvstow_status kvs_turn_run_bare(kvs_disk *disk, kvs_patience patience, kvs_work_fn work,
+kvstow_status kvs_turn_run_bare(kvs_disk *disk, kvs_urgency urgency, kvs_work_fn work,
                                 void *context)
 {
     uint64_t hurried_ms = disk->congested ? CONGESTED_MS : HURRIED_MS;
-    uint64_t deadline_ns = kvs_deadline_ns(patience == KVS_PATIENT ? PATIENT_MS : hurried_ms);
+    uint64_t deadline_ns = kvs_deadline_ns(urgency == KVS_PATIENT ? PATIENT_MS : hurried_ms);
     kvstow_status status = wait_for_threads(disk, deadline_ns) ? KVSTOW_OK : busy(disk);
     if (!status) {
         kvs_turn turn = {.disk = disk, .first_trash = ++disk->serial};
@@ -175,7 +175,7 @@ kvstow_status kvs_turn_run_bare(kvs_disk *disk, kvs_patience patience, kvs_work_
             work(&turn, context);
         status = end(&turn);
     }
-    return status == KVSTOW_PENDING && patience == KVS_PATIENT ? KVSTOW_IO_ERROR : status;
+    return status == KVSTOW_PENDING && urgency == KVS_PATIENT ? KVSTOW_IO_ERROR : status;
 }
 
 typedef struct job {
@@ -217,9 +217,9 @@ static void run_with_index(kvs_turn *turn, void *context)
         kvs_files.resize(turn->lock, CLEAN_BYTES);
 }
 
-kvstow_status kvs_turn_run(kvs_disk *disk, kvs_patience patience, kvs_work_fn work, void *context)
+kvstow_status kvs_turn_run(kvs_disk *disk, kvs_urgency urgency, kvs_work_fn work, void *context)
 {
-    return kvs_turn_run_bare(disk, patience, run_with_index, &(job){work, context});
+    return kvs_turn_run_bare(disk, urgency, run_with_index, &(job){work, context});
 }
 
 bool kvs_ids_add(kvs_turn *turn, kvs_ids *ids, int64_t id)

@@ -7,10 +7,10 @@
 
 #include "tier/disk/names.h"
 
-typedef enum kvs_patience {
+typedef enum kvs_urgency {
     KVS_HURRIED, /* An engine may be waiting: KVSTOW_PENDING if the turn does not come soon. */
     KVS_PATIENT
-} kvs_patience;
+} kvs_urgency;
 
 typedef struct kvs_ids {
     int64_t *items;
@@ -45,10 +45,10 @@ typedef struct kvs_turn {
 typedef void (*kvs_work_fn)(kvs_turn *turn, void *context);
 
 /* Runs the work on a sound index. It may run again, after a repair, and must allow for that. */
-kvstow_status kvs_turn_run(kvs_disk *disk, kvs_patience patience, kvs_work_fn work, void *context);
+kvstow_status kvs_turn_run(kvs_disk *disk, kvs_urgency urgency, kvs_work_fn work, void *context);
 
 /* Runs it once, with the lock but without the index. */
-kvstow_status kvs_turn_run_bare(kvs_disk *disk, kvs_patience patience, kvs_work_fn work,
+kvstow_status kvs_turn_run_bare(kvs_disk *disk, kvs_urgency urgency, kvs_work_fn work,
                                 void *context);
 
 /* These return whether the turn is still without failure. */

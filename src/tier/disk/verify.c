@@ -15,7 +15,7 @@ typedef struct inspection {
     const kvstow_upkeep_options *options;
     kvstow_upkeep_report *report;
     kvs_rows rows; /* By layout, with the layout's own object first. */
-    kvs_buffer window;
+    kvs_aligned_buffer window;
     kvstow_layout *layout;
     uint64_t *region_bytes;
     uint64_t done_bytes, total_bytes;
@@ -113,8 +113,8 @@ kvstow_status kvs_disk_verify(kvs_tier *tier, const kvstow_upkeep_options *optio
 {
     inspection job = {kvs_disk_of(tier), options, report,
                       .region_bytes = kvs_allocate(KVS_MOST_REGIONS, sizeof(uint64_t))};
-    kvstow_status status =
-        job.region_bytes ? kvs_buffer_allocate(&job.window, WINDOW_BYTES) : KVSTOW_NO_MEMORY;
+    kvstow_status status = job.region_bytes ? kvs_aligned_buffer_allocate(&job.window, WINDOW_BYTES)
+                                            : KVSTOW_NO_MEMORY;
     if (!status)
         status = kvs_turn_run(job.disk, KVS_PATIENT, list_rows, &job);
     if (!status)

@@ -81,7 +81,7 @@ static kvstow_status make_pieces(kvs_ram *ram, const kvstow_layout *layout, kvs_
 static double rank_of_newcomer(const kvs_ram *ram, const kvstow_layout *layout,
                                const kvs_slices *slices)
 {
-    kvs_usage usage = {.clock = ram->clock};
+    kvs_use_history usage = {.clock = ram->clock};
     const kvs_slice *checkpoint = kvs_slices_checkpoint(slices);
     return checkpoint ? kvs_rank_checkpoint(layout, usage, checkpoint->to,
                                             checkpoint->object.payload_bytes, false, 0)

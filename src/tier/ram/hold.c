@@ -79,7 +79,7 @@ void kvs_ram_use(kvs_ram *ram, const kvs_hold *hold)
 {
     if (!hold->node)
         return;
-    kvs_usage *usage = &hold->node->contents.usage;
+    kvs_use_history *usage = &hold->node->contents.usage;
     usage->uses += usage->uses < UINT32_MAX;
     kvs_node_refresh(ram, hold->node);
 }
