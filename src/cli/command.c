@@ -83,8 +83,10 @@ static int read_option(const kvs_command *command, const kvs_option *options, ch
 {
     const char *word = argv[*at];
     const kvs_option *option = find_option(options, word);
+    bool runs_program = command->operands && strncmp(command->operands, "-- ", 3) == 0;
     if (!option)
-        return kvs_usage_error(command, "%s has no option \"%s\"", command->name, word);
+        return kvs_usage_error(command, "%s has no option \"%s\"%s", command->name, word,
+                               runs_program ? "; put -- before the server's command" : "");
     const char *value = strchr(word, '=');
     const char *next = argv[*at + 1];
     if (value)

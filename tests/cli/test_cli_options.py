@@ -49,6 +49,7 @@ def test_the_version_is_the_librarys():
         (["ls", "--dir", "--json"], "--dir needs a value"),
         (["ls", "--json=yes"], "takes no value"),
         (["ls", "extra"], 'does not expect "extra"'),
+        (["serve", "llama-server", "-m", "x"], "put -- before"),
         (["rm"], "needs ID"),
         (["export", "abcd"], "needs ID FILE"),
         (["export", "abcd", "-"], "not standard output"),
