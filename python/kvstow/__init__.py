@@ -19,12 +19,12 @@ from .errors import (
     Error,
     IncompleteError,
     InvalidError,
+    IoError,
     MissError,
     NoMemoryError,
     NoRoomError,
     PendingError,
     PurgedError,
-    StorageError,
     TooShortError,
     UnavailableError,
     UnsupportedError,
@@ -40,7 +40,7 @@ from .prompt import Prompt
 from .shared import Shared
 from .stats import CopierStats, StoreStats
 from .store import Store
-from .upkeep import Upkeep
+from .upkeep import UpkeepReport
 
 __all__ = [
     "CancelledError",
@@ -55,6 +55,7 @@ __all__ = [
     "Hit",
     "IncompleteError",
     "InvalidError",
+    "IoError",
     "Layout",
     "ListedConversation",
     "ListedLayout",
@@ -77,14 +78,13 @@ __all__ = [
     "Running",
     "Shared",
     "Stage",
-    "StorageError",
     "Store",
     "StoreStats",
     "Tier",
     "TooShortError",
     "UnavailableError",
     "UnsupportedError",
-    "Upkeep",
+    "UpkeepReport",
     "parse_bytes",
     "verify_file",
 ]

@@ -76,7 +76,7 @@ class ClosedError(Error):
     status = 13
 
 
-class StorageError(Error, OSError):
+class IoError(Error, OSError):
     """A file or a remote store could not be read or written."""
 
     status = 14

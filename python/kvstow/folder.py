@@ -42,7 +42,8 @@ class Folder(Storage):
     def remove(self, id: str) -> bool:
         return self._change(library.kvstow_folder_remove, id)
 
-    def purge(self, id: str, *, position: int = 0) -> bool:
+    def purge(self, id: str, *, position: int) -> bool:
+        """Drops the state from token `position` on, with all that descends from it."""
         return self._change(library.kvstow_folder_purge, id, unsigned(position, "position"))
 
     def purge_layout(self, layout_id: str) -> bool:

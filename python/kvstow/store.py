@@ -11,6 +11,7 @@ from ._handle import Handle, call, interruptibly
 from ._library import library
 from ._progress import Progress
 from .conversation_file import FileSummary, transfer
+from .errors import InvalidError
 from .folder import Folder
 from .hit import Hit, Match, match_from
 from .layout import Layout, Running, pointer_of
@@ -226,12 +227,15 @@ class Store:
         return self._change(library.kvstow_remove, layout, native_prompt(prompt))
 
     def purge(
-        self, layout: Layout, prompt: Prompt | Tokens | None = None, *, position: int = 0
+        self, layout: Layout, prompt: Prompt | Tokens | None = None, *, position: int | None = None
     ) -> None:
         """For poison. Drops the prompt's state from `position` on, with all that descends from it,
         pinned or not, in every tier. Without a prompt, drops the whole layout."""
+        if (prompt is None) != (position is None):
+            # A default of 0 would take every conversation with the same system prompt.
+            raise InvalidError("purge needs a prompt and a position, or neither for a whole layout")
         described = None if prompt is None else native_prompt(prompt)
-        self._change(library.kvstow_purge, layout, described, unsigned(position, "position"))
+        self._change(library.kvstow_purge, layout, described, unsigned(position or 0, "position"))
 
     def _change(self, function: Any, layout: Layout, *arguments: Any) -> bool:
         return not interruptibly(

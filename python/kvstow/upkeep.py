@@ -14,7 +14,7 @@ from .listing import Listing, take_listing
 
 
 @dataclass(frozen=True)
-class Upkeep:
+class UpkeepReport:
     objects: int  # Verify: those checked. Gc: those that remain.
     bytes: int
     damaged_objects: int
@@ -34,18 +34,18 @@ class Storage:
     def list(self) -> Listing:
         return interruptibly(lambda: take_listing(self._handle, self._function("list")))
 
-    def verify(self, *, repair: bool = False, progress: Progress | None = None) -> Upkeep:
+    def verify(self, *, repair: bool = False, progress: Progress | None = None) -> UpkeepReport:
         """Reads and checks every object. Damage is reported, not raised; `repair` drops it."""
         return self._upkeep("verify", native.UPKEEP_REPAIR if repair else 0, progress)
 
-    def gc(self, *, progress: Progress | None = None) -> Upkeep:
+    def gc(self, *, progress: Progress | None = None) -> UpkeepReport:
         """Removes debris and what no prompt can reach. A folder also evicts down to its quota."""
         return self._upkeep("gc", 0, progress)
 
     def _function(self, name: str) -> Any:
         return getattr(library, f"kvstow_{self._family}_{name}")
 
-    def _upkeep(self, name: str, flags: int, progress: Progress | None) -> Upkeep:
+    def _upkeep(self, name: str, flags: int, progress: Progress | None) -> UpkeepReport:
         damaged = []
 
         @called_by_library
@@ -60,4 +60,4 @@ class Storage:
             damaged=native.damaged_fn(note),
         )
         work.run(self._function(name), options, report, allow=DamagedError.status)
-        return Upkeep(**native.values(report), damaged=damaged)
+        return UpkeepReport(**native.values(report), damaged=damaged)

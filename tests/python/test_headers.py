@@ -46,9 +46,8 @@ def test_every_constant_has_its_c_value():
 
 def test_every_status_has_an_exception_of_its_name():
     statuses = re.search(r"enum kvstow_status \{(.*?)\}", header("status.h"), re.S).group(1)
-    renamed = {"IO_ERROR": "STORAGE", "DEVICE_ERROR": "DEVICE"}
     for name, number in re.findall(r"KVSTOW_(\w+) = (\d+)", statuses)[1:]:
-        expected = renamed.get(name, name).title().replace("_", "") + "Error"
+        expected = name.removesuffix("_ERROR").title().replace("_", "") + "Error"
         assert type(errors.last_error(int(number))) is getattr(kvstow, expected)
 
 

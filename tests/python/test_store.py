@@ -146,6 +146,15 @@ def test_pin_remove_and_purge_say_what_they_did(store):
     assert not store.probe(layout, ids)
 
 
+def test_a_purge_of_a_prompt_needs_a_position(store):
+    layout, ids = plain_layout(), tokens(600)
+    park(store, layout, ids)
+    for arguments in ({"prompt": ids}, {"position": 100}):
+        with pytest.raises(kvstow.InvalidError, match="a prompt and a position"):
+            store.purge(layout, **arguments)
+    assert store.probe(layout, ids).tokens == 600
+
+
 @pytest.mark.parametrize("size", ["96MiB", "96 mb", "0.09375G", 96 << 20])
 def test_sizes_are_read_as_people_type_them(size):
     with kvstow.Store(ram=size) as store:

@@ -57,7 +57,7 @@ def resumed(store, layout, tokens, **prompt):
             valid = partial.tokens * ROW_BYTES
             assert places[0][:valid] == state(layout, tokens)[0][:valid]
             return partial.tokens
-        except (kvstow.StorageError, kvstow.DamagedError):
+        except (kvstow.IoError, kvstow.DamagedError):
             assert not any(map(any, places))
             return 0
         assert places == state(layout, tokens[: hit.tokens])
@@ -281,7 +281,7 @@ def test_a_key_that_may_only_read_resumes(node, weed, monkeypatch):
     for name, value in weed.variables("reader").items():
         monkeypatch.setenv(name, value)
     store = node()
-    with pytest.raises(kvstow.StorageError, match="s3:PutObject"):
+    with pytest.raises(kvstow.IoError, match="s3:PutObject"):
         park(store, model(), TOKENS, salt="new")
     assert resumed(store, model(), TOKENS) == 600
 
