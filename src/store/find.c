@@ -4,15 +4,26 @@
 #include "store/source.h"
 #include "store/uploader.h"
 
+/* A hit from the remote store has seen its objects' ages. One from nearer tiers has not. */
+static bool calls_for_refresh(const kvs_source *source)
+{
+    kvs_remote *remote = source->store->remote;
+    if (!remote || source->claim.prompt->local)
+        return false;
+    bool is_due = kvs_remote_note_use(remote, &source->path, source->match.tokens);
+    return source->match.tiers & KVSTOW_TIER_REMOTE ? source->wants_refresh : is_due;
+}
+
 static void count_use(kvs_source *source)
 {
     kvstow_store *store = source->store;
+    bool refreshes = calls_for_refresh(source);
     kvs_lock(&store->lock);
     kvs_ram_use(store->ram, &source->claim.hold);
     store->stats.hits++;
     store->stats.hit_tokens += source->match.tokens;
     store->stats.open_hits++;
-    if (source->wants_refresh)
+    if (refreshes)
         kvs_uploader_queue(store->uploader, &source->claim, NULL);
     kvs_unlock(&store->lock);
     if (store->disk)

@@ -77,14 +77,14 @@ static kvstow_status read_payload(void *context, uint64_t offset, uint64_t bytes
     return status ? status : kvs_gather(&from, self->object, offset, bytes, into);
 }
 
-/* A purge waits for the puts under way and holds back the others, so none lands behind its back. */
-static kvstow_status begin_put(const kvs_source *source)
+/* A purge waits for the puts under way and holds back the others, so none lands behind its back.
+ * `claim` is on the bytes to be put, or NULL. */
+static kvstow_status begin_put(kvstow_store *store, const kvs_claim *claim)
 {
-    kvstow_store *store = source->store;
     kvs_lock(&store->lock);
     while (store->purging)
         kvs_wait(&store->changed, &store->lock);
-    kvstow_status status = kvs_claim_check(&source->claim);
+    kvstow_status status = claim ? kvs_claim_check(claim) : KVSTOW_OK;
     store->putting += !status;
     kvs_unlock(&store->lock);
     return status;
@@ -105,7 +105,8 @@ static kvstow_status put_object(void *context, size_t index, size_t number)
     const kvs_slice *slice = &all->missing.items[index];
     if (!self->memory)
         self->memory = kvs_allocate(1, 2 * KVS_UPLOAD_WINDOW_BYTES + KVS_GRANULE_BYTES);
-    kvstow_status status = self->memory ? begin_put(all->source) : KVSTOW_NO_MEMORY;
+    kvstow_status status =
+        self->memory ? begin_put(all->upload->store, &all->source->claim) : KVSTOW_NO_MEMORY;
     if (status)
         return status;
     self->shared = all;
@@ -116,6 +117,17 @@ static kvstow_status put_object(void *context, size_t index, size_t number)
         kvs_remote_put(all->upload->store->remote, &all->path, &fresh, &payload, all->upload->stop);
     end_put(all->upload->store);
     leave_slice(self);
+    return status;
+}
+
+/* A refresh is a copy, which would bring back an object that is deleted meanwhile. */
+static kvstow_status take_stock(const attempt *self, uint64_t tokens, kvs_holding *holding)
+{
+    kvstow_store *store = self->upload->store;
+    begin_put(store, NULL);
+    kvstow_status status =
+        kvs_remote_take_stock(store->remote, &self->path, tokens, self->upload->stop, holding);
+    end_put(store);
     return status;
 }
 
@@ -163,7 +175,7 @@ kvstow_status kvs_upload_run(kvs_upload *upload)
     if (!status)
         status = kvs_remote_put_layout(store->remote, claim->layout, upload->stop);
     if (!status)
-        status = kvs_remote_take_stock(store->remote, &self.path, tokens, upload->stop, &holding);
+        status = take_stock(&self, tokens, &holding);
     if (!status && !upload->only_refreshes && lacks_anything(&holding, claim->layout, tokens))
         status = put_missing(&self, upload, &holding, tokens);
     kvs_failure failure = {0};

@@ -10,6 +10,9 @@
 /* For purges, objects that vanish, and a store that answers probes but fails the upload. */
 #define MOST_ATTEMPTS 6
 
+/* After a put that got no answer. It doubles with each attempt. */
+#define FIRST_PAUSE_MS 250
+
 typedef struct job {
     kvs_link link;
     kvs_claim claim;
@@ -28,7 +31,8 @@ struct kvs_uploader {
     kvs_condition changed;
     kvs_link queue; /* The first may be running. */
     uint64_t last_number, queued_bytes;
-    bool wants_probe;
+    uint64_t pause_end_ns;
+    bool is_awaited;   /* Since the thread last looked. It cuts a pause short. */
     uint64_t silences; /* Attempts and probes that got no answer. */
     kvs_failure silence;
     uint64_t failed; /* Since the last flush. */
@@ -79,6 +83,9 @@ static job *job_at(const kvs_uploader *uploader, kvs_link *link)
 void kvs_uploader_queue(kvs_uploader *uploader, const kvs_claim *claim, kvstow_operation *park)
 {
     kvstow_store *store = uploader->store;
+    /* Refreshes must not crowd parks out. */
+    if (!park && uploader->queued_bytes > MOST_QUEUED_BYTES / 2)
+        return;
     job *made = kvs_allocate(1, sizeof *made);
     if (!made && park) {
         count_failure(uploader, claim, KVSTOW_NO_MEMORY);
@@ -123,16 +130,20 @@ static bool is_continued(const kvs_uploader *uploader, const job *each)
     return false;
 }
 
-/* Parks that wait to be durable are told now. Their uploads stay queued. */
+/* Parks that wait to be durable are told now. Their uploads stay queued. Refreshes are left to a
+ * later use, so that no flush fails for them. */
 static void note_silence(kvs_uploader *uploader)
 {
     uploader->silences++;
     uploader->silence.status = KVSTOW_OK;
     kvs_failure_keep(&uploader->silence, KVSTOW_UNAVAILABLE);
     kvs_set_message("the park is not in the remote tier yet: %s", kvstow_message());
-    for (job *each = job_at(uploader, uploader->queue.next); each;
-         each = job_at(uploader, each->link.next))
+    for (job *each = job_at(uploader, uploader->queue.next), *next = NULL; each; each = next) {
+        next = job_at(uploader, each->link.next);
         tell_park(each, KVSTOW_UNAVAILABLE);
+        if (each->only_refreshes)
+            end_job(uploader, each, KVSTOW_UNAVAILABLE);
+    }
     kvs_wake_all(&uploader->store->changed);
 }
 
@@ -155,13 +166,17 @@ static void run_job(kvs_uploader *uploader, job *each)
                          uploader->pool, &uploader->stop, false};
     kvs_unlock(&store->lock);
     kvstow_status status = kvs_upload_run(&upload);
-    bool meets_outage = status && kvs_remote_probe_due_ns(store->remote);
+    bool is_down = kvs_remote_probe_due_ns(store->remote);
+    bool meets_outage = status == KVSTOW_UNAVAILABLE || (status && is_down);
     kvs_lock(&store->lock);
     bool may_pass = meets_outage || status == KVSTOW_PURGED || status == KVSTOW_MISS ||
                     status == KVSTOW_DAMAGED;
     if (uploader->stop.given_up)
         return;
     if (may_pass && ++each->attempts < MOST_ATTEMPTS) {
+        if (meets_outage && !is_down)
+            uploader->pause_end_ns =
+                kvs_deadline_ns((uint64_t)FIRST_PAUSE_MS << (each->attempts - 1));
         if (meets_outage)
             note_silence(uploader);
         return;
@@ -189,12 +204,16 @@ static void run_uploader(void *argument)
     kvs_lock(&store->lock);
     while (!uploader->stop.given_up) {
         uint64_t due_ns = kvs_remote_probe_due_ns(store->remote);
-        bool is_wanted = uploader->wants_probe;
-        uploader->wants_probe = false;
+        bool is_wanted = uploader->is_awaited;
+        uploader->is_awaited = false;
+        if (is_wanted)
+            uploader->pause_end_ns = 0;
         if (due_ns && (is_wanted || due_ns <= kvs_now_ns()))
             probe(uploader);
         else if (due_ns || kvs_list_empty(&uploader->queue))
             kvs_wait_until(&uploader->changed, &store->lock, due_ns ? due_ns : UINT64_MAX);
+        else if (uploader->pause_end_ns > kvs_now_ns())
+            kvs_wait_until(&uploader->changed, &store->lock, uploader->pause_end_ns);
         else
             run_job(uploader, job_at(uploader, uploader->queue.next));
     }
@@ -231,7 +250,7 @@ kvstow_status kvs_uploader_await(kvs_uploader *uploader, uint64_t deadline_ns)
     kvs_lock(&store->lock);
     uint64_t last = uploader->last_number, silences = uploader->silences;
     if (count_left(uploader, last, &oldest) && deadline_ns > kvs_now_ns()) {
-        uploader->wants_probe = true;
+        uploader->is_awaited = true;
         kvs_wake_all(&uploader->changed);
     }
     while (count_left(uploader, last, &oldest) && uploader->silences == silences &&

@@ -66,6 +66,10 @@ kvstow_status kvs_remote_open_reader(kvs_remote *remote, const kvs_path *path,
 
 #define KVS_UPLOAD_WINDOW_BYTES (4 * KVS_BLOCK_BYTES)
 
+/* Whether it is time to take stock of a prefix that is in use, so that it does not expire. It makes
+ * no request, and says yes to one prefix only now and then. */
+bool kvs_remote_note_use(kvs_remote *remote, const kvs_path *path, uint64_t tokens);
+
 /* Tells what the remote store has of the path's first `tokens`, less what has failed verification
  * here, and refreshes those objects that are due. KVSTOW_MISS if one vanished meanwhile. */
 kvstow_status kvs_remote_take_stock(kvs_remote *remote, const kvs_path *path, uint64_t tokens,

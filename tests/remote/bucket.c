@@ -102,6 +102,14 @@ static kvstow_status get(void *context, const kvstow_remote_limits *limits, cons
     return object ? KVSTOW_OK : KVSTOW_MISS;
 }
 
+static void hold(test_bucket *bucket)
+{
+    bucket->held_puts++;
+    while (bucket->fault == TEST_HOLDING_PUTS)
+        test_sleep_ms(1);
+    bucket->held_puts--;
+}
+
 /* It asks for odd pieces, and for the first half twice, as after a retry. */
 static kvstow_status put(void *context, const kvstow_remote_limits *limits, const char *name,
                          uint64_t bytes, uint64_t flags, kvstow_remote_fill_fn fill,
@@ -111,16 +119,15 @@ static kvstow_status put(void *context, const kvstow_remote_limits *limits, cons
     kvstow_status status = admit(bucket, limits);
     if (status || bucket->fault == TEST_READ_ONLY)
         return status ? status : KVSTOW_IO_ERROR;
+    if (bucket->fault == TEST_FULL)
+        return KVSTOW_UNAVAILABLE;
     unsigned char *body = malloc(bytes);
     if (!body)
         abort();
     status = fill(fill_context, 0, body, bytes / 2);
     for (uint64_t at = 0; !status && at < bytes; at += 70001)
         status = fill(fill_context, at, body + at, kvs_min(bytes - at, 70001));
-    bucket->held_puts++;
-    while (bucket->fault == TEST_HOLDING_PUTS)
-        test_sleep_ms(1);
-    bucket->held_puts--;
+    hold(bucket);
     kvs_lock(&bucket->lock);
     if (!status && (flags & KVSTOW_REMOTE_REPLACE || !named(bucket, name)))
         test_bucket_add(bucket, name, body, bytes);
@@ -154,32 +161,42 @@ static kvstow_status list(void *context, const kvstow_remote_limits *limits, con
     return KVSTOW_OK;
 }
 
-static kvstow_status change(test_bucket *bucket, const kvstow_remote_limits *limits,
-                            const char *name, bool removes)
+static kvstow_status remove_object(void *context, const kvstow_remote_limits *limits,
+                                   const char *name)
 {
+    test_bucket *bucket = context;
     kvstow_status status = admit(bucket, limits);
     if (status || bucket->fault == TEST_READ_ONLY)
         return status ? status : KVSTOW_IO_ERROR;
     kvs_lock(&bucket->lock);
-    test_object *object = named(bucket, name);
-    if (object && removes)
+    const test_object *object = named(bucket, name);
+    if (object)
         test_bucket_lose(bucket, object);
-    else if (object)
-        object->age_seconds = 0;
     kvs_unlock(&bucket->lock);
-    bucket->refreshes += !removes;
-    return object || removes ? KVSTOW_OK : KVSTOW_MISS;
+    return KVSTOW_OK;
 }
 
-static kvstow_status remove_object(void *context, const kvstow_remote_limits *limits,
-                                   const char *name)
-{
-    return change(context, limits, name, true);
-}
-
+/* A copy onto itself, as in S3. */
 static kvstow_status refresh(void *context, const kvstow_remote_limits *limits, const char *name)
 {
-    return change(context, limits, name, false);
+    test_bucket *bucket = context;
+    kvstow_status status = admit(bucket, limits);
+    if (status || bucket->fault == TEST_READ_ONLY || bucket->fault == TEST_REFUSING_REFRESHES)
+        return status ? status : KVSTOW_IO_ERROR;
+    bucket->refreshes++;
+    kvs_lock(&bucket->lock);
+    const test_object *object = named(bucket, name);
+    uint64_t length = object ? object->length : 0;
+    void *body = object ? copy_of(object->bytes, length) : NULL;
+    kvs_unlock(&bucket->lock);
+    if (!body)
+        return KVSTOW_MISS;
+    hold(bucket);
+    kvs_lock(&bucket->lock);
+    test_bucket_add(bucket, name, body, length);
+    kvs_unlock(&bucket->lock);
+    free(body);
+    return KVSTOW_OK;
 }
 
 static const char *message(void *context)

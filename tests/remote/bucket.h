@@ -16,7 +16,9 @@ typedef enum test_fault {
     TEST_GETS_DOWN, /* Listings still work. */
     TEST_GARBLING,  /* Each get has a wrong last byte. */
     TEST_READ_ONLY,
-    TEST_HOLDING_PUTS /* A put that has all its bytes lands only once this is over. */
+    TEST_FULL, /* Every put is an outage. */
+    TEST_REFUSING_REFRESHES,
+    TEST_HOLDING_PUTS /* A put or refresh that has all its bytes lands only once this is over. */
 } test_fault;
 
 typedef struct test_object {

@@ -76,6 +76,31 @@ static void a_purge_overtakes_uploads_under_way_and_queued(void **state)
     assert_int_equal(test_resume_elsewhere(bucket, layout, call.prompt), 20);
 }
 
+static void a_refresh_under_way_does_not_bring_poison_back(void **state)
+{
+    (void)state;
+    test_bucket *bucket = test_bucket_make();
+    const kvstow_layout *layout = test_plain_layout(16, 4);
+    purge_call call = {test_node(bucket), layout, test_prompt(1, 24), KVSTOW_PENDING};
+    test_share(test_node(bucket), layout, call.prompt);
+    test_object_at(bucket, 24, ".segment")->age_seconds = 86400;
+    bucket->fault = TEST_HOLDING_PUTS;
+    kvstow_hit *hit = test_find(call.store, layout, call.prompt);
+    while (!bucket->held_puts)
+        test_sleep_ms(1);
+    kvs_thread thread;
+    assert_true(test_system_start_thread(&thread, purge_from_20, &call));
+    while (kvstow_hit_shorten(hit, UINT64_MAX, NULL) != KVSTOW_PURGED)
+        test_sleep_ms(1);
+    /* Time for a purge that does not wait to delete. */
+    test_sleep_ms(50);
+    bucket->fault = TEST_SOUND;
+    kvs_thread_join(&thread);
+    assert_ok(call.status);
+    assert_ok(kvstow_store_flush(call.store, KVSTOW_FOREVER));
+    assert_int_equal(test_resume_elsewhere(bucket, layout, call.prompt), 20);
+}
+
 static void a_purge_names_the_tier_that_it_missed_and_can_be_made_again(void **state)
 {
     (void)state;
@@ -143,6 +168,7 @@ int main(void)
         TEST(a_purge_takes_all_that_descends_and_nothing_else),
         TEST(poison_behind_a_gap_does_not_come_back),
         TEST(a_purge_overtakes_uploads_under_way_and_queued),
+        TEST(a_refresh_under_way_does_not_bring_poison_back),
         TEST(a_purge_names_the_tier_that_it_missed_and_can_be_made_again),
         TEST(a_remove_leaves_none_of_a_conversations_own_tokens),
         TEST(a_remove_spares_what_others_and_pins_need),

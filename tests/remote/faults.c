@@ -122,6 +122,56 @@ static void a_store_that_only_lists_leaves_what_is_nearby(void **state)
     assert_int_equal(test_resume(node, layout, test_prompt(1, 200)), 10);
 }
 
+static void a_store_that_only_lists_stays_down_until_it_can_be_read(void **state)
+{
+    (void)state;
+    test_bucket *bucket = test_bucket_make();
+    const kvstow_layout *layout = test_hybrid_layout(16);
+    test_share(test_node(bucket), layout, test_prompt(1, 50));
+    kvstow_store *node = test_node(bucket);
+    bucket->fault = TEST_GETS_DOWN;
+    assert_int_equal(test_resume(node, layout, test_prompt(1, 50)), 0);
+    assert_ok(test_park(node, layout, test_prompt(2, 20), NULL));
+    assert_status(KVSTOW_UNAVAILABLE, kvstow_store_flush(node, KVSTOW_FOREVER));
+    assert_int_equal(test_resume(node, layout, test_prompt(1, 50)), 0);
+    assert_int_equal(test_stats(node).remote_outages, 1);
+    bucket->fault = TEST_SOUND;
+    test_await_recovery(node);
+    assert_int_equal(test_resume(node, layout, test_prompt(1, 50)), 50);
+}
+
+static void a_full_store_is_still_read(void **state)
+{
+    (void)state;
+    test_bucket *bucket = test_bucket_make();
+    const kvstow_layout *layout = test_hybrid_layout(16);
+    test_share(test_node(bucket), layout, test_prompt(1, 70));
+    kvstow_store *node = test_node(bucket);
+    bucket->fault = TEST_FULL;
+    kvstow_operation *park = test_park_start(node, test_engine_after(layout, test_prompt(2, 30)));
+    assert_status(KVSTOW_UNAVAILABLE,
+                  kvstow_operation_wait(park, KVSTOW_STAGE_DURABLE, KVSTOW_FOREVER, NULL));
+    assert_int_equal(test_resume(node, layout, test_prompt(1, 70)), 70);
+    assert_int_equal(test_stats(node).remote_outages, 0);
+    bucket->fault = TEST_SOUND;
+    while (test_stats(node).queued_uploads)
+        test_sleep_ms(5);
+    assert_int_equal(test_resume_elsewhere(bucket, layout, test_prompt(2, 30)), 30);
+}
+
+static void a_refused_refresh_does_not_stop_uploads(void **state)
+{
+    (void)state;
+    test_bucket *bucket = test_bucket_make();
+    const kvstow_layout *layout = test_hybrid_layout(16);
+    kvstow_store *node = test_node(bucket);
+    test_share(node, layout, test_prompt(1, 40));
+    test_bucket_age(bucket, 86400);
+    bucket->fault = TEST_REFUSING_REFRESHES;
+    test_share(node, layout, test_prompt(1, 70));
+    assert_int_equal(test_resume_elsewhere(bucket, layout, test_prompt(1, 70)), 70);
+}
+
 /* One failure, then a shorter hit, then a good park. */
 static void assert_heals(test_bucket *bucket, const kvstow_layout *layout,
                          const kvstow_prompt *prompt, uint64_t left)
@@ -299,6 +349,9 @@ int main(void)
         TEST(the_queue_is_bounded),
         TEST(a_cancel_ends_a_stalled_resume),
         TEST(a_store_that_only_lists_leaves_what_is_nearby),
+        TEST(a_store_that_only_lists_stays_down_until_it_can_be_read),
+        TEST(a_full_store_is_still_read),
+        TEST(a_refused_refresh_does_not_stop_uploads),
         TEST(a_damaged_or_lost_object_shortens_the_hit_and_is_replaced),
         TEST(an_object_that_vanishes_after_the_find_fails_one_resume),
         TEST(a_node_whose_link_garbles_deletes_nothing),

@@ -71,15 +71,15 @@ static void a_gap_in_a_group_that_was_not_listed_fails_one_resume(void **state)
     assert_int_equal(test_resume(roomy_node(bucket), layout, prompt), 700);
 }
 
-/* Only the names of a conversation's objects from its chunk 1 on. */
+/* Only the names of a conversation's objects from the chunk at `first` on. */
 static void add_stranger(test_bucket *bucket, const kvstow_layout *layout,
-                         const kvstow_prompt *theirs)
+                         const kvstow_prompt *theirs, uint64_t first)
 {
     kvs_prompt *prompt = NULL;
     kvs_path path;
     assert_ok(kvs_prompt_read(theirs, &prompt));
     assert_ok(kvs_path_init(&path, layout, prompt, NULL));
-    for (uint64_t start = 256; start < prompt->token_count; start += 256) {
+    for (uint64_t start = first; start < prompt->token_count; start += 256) {
         kvs_remote_name name;
         kvs_entry entry =
             kvs_entry_on_path(&path, KVS_SEGMENT, start, kvs_min(start + 256, prompt->token_count));
@@ -104,7 +104,7 @@ static void a_crowd_on_the_same_system_prompt_costs_a_few_pages(void **state)
         /* A third of them end within the system prompt's own stride. */
         for (; seed < crowd; seed++) {
             size_t mark = test_mark();
-            add_stranger(bucket, layout, test_branch(system, 300, seed, seed % 3 ? 600 : 2));
+            add_stranger(bucket, layout, test_branch(system, 300, seed, seed % 3 ? 600 : 2), 256);
             test_release_to(mark);
         }
         for (uint64_t own = 2; own < 8; own++)
@@ -112,6 +112,29 @@ static void a_crowd_on_the_same_system_prompt_costs_a_few_pages(void **state)
                             2, 7);
         assert_in_range(cost_of_find(bucket, layout, test_branch(system, 300, 9, 990), 300), 2, 9);
     }
+}
+
+/* So many that they fill a short page, and all part from the prompt at that position. */
+static void add_crowd(test_bucket *bucket, const kvstow_layout *layout, const kvstow_prompt *prompt,
+                      uint64_t position)
+{
+    for (uint64_t seed = 100; seed < 310; seed++) {
+        size_t mark = test_mark();
+        add_stranger(bucket, layout, test_branch(prompt, position, seed, 40), position / 256 * 256);
+        test_release_to(mark);
+    }
+}
+
+static void crowds_at_many_places_share_32_requests(void **state)
+{
+    (void)state;
+    test_bucket *bucket = test_bucket_make();
+    const kvstow_layout *layout = test_recurrent_layout(4, 16, 256);
+    const kvstow_prompt *prompt = test_prompt(1, 3200);
+    test_share(roomy_node(bucket), layout, prompt);
+    for (uint64_t chunk = 0; chunk < 12; chunk++)
+        add_crowd(bucket, layout, prompt, chunk * 256 + 10);
+    assert_in_range(cost_of_find(bucket, layout, prompt, 3200), 10, 32);
 }
 
 static void many_short_turns_are_paged_through(void **state)
@@ -171,6 +194,7 @@ int main(void)
         TEST(longer_prompts_are_bisected),
         TEST(a_gap_in_a_group_that_was_not_listed_fails_one_resume),
         TEST(a_crowd_on_the_same_system_prompt_costs_a_few_pages),
+        TEST(crowds_at_many_places_share_32_requests),
         TEST(many_short_turns_are_paged_through),
         TEST(a_hit_follows_a_sibling_to_the_token),
         TEST(names_that_are_not_ours_are_passed_over),

@@ -58,6 +58,29 @@ static void an_outage_does_not_keep_parks_from_the_disk(void **state)
         assert_int_equal(test_resume_elsewhere(bucket, layout, test_prompt(seed, 100)), 100);
 }
 
+static void hits_from_nearby_keep_the_buckets_copy_young(void **state)
+{
+    (void)state;
+    test_bucket *bucket = test_bucket_make();
+    const kvstow_layout *layout = test_hybrid_layout(16);
+    const kvstow_prompt *system = test_prompt(1, 40);
+    const char *dir = test_folder();
+    test_share(node_on(bucket, dir, 0), layout, system);
+    test_bucket_age(bucket, 86400);
+    kvstow_store *node = node_on(bucket, dir, 0);
+    assert_int_equal(test_resume(node, layout, test_branch(system, 40, 2, 30)), 40);
+    assert_ok(kvstow_store_flush(node, KVSTOW_FOREVER));
+    assert_int_equal(bucket->refreshes, bucket->count);
+    uint64_t requests = bucket->requests;
+    assert_int_equal(test_resume(node, layout, system), 40);
+    assert_ok(kvstow_store_flush(node, KVSTOW_FOREVER));
+    assert_int_equal(bucket->requests, requests);
+    bucket->fault = TEST_DOWN;
+    node = node_on(bucket, dir, 0);
+    assert_int_equal(test_resume(node, layout, system), 40);
+    assert_ok(test_close(node));
+}
+
 static void a_conversation_has_one_id_in_both_and_a_purge_by_it_reaches_both(void **state)
 {
     (void)state;
@@ -85,6 +108,7 @@ int main(void)
         TEST(a_park_that_goes_straight_to_disk_is_uploaded_from_there),
         TEST(a_hit_is_made_of_all_three_tiers_and_the_next_park_writes_it_down),
         TEST(an_outage_does_not_keep_parks_from_the_disk),
+        TEST(hits_from_nearby_keep_the_buckets_copy_young),
         TEST(a_conversation_has_one_id_in_both_and_a_purge_by_it_reaches_both),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,8 +4,9 @@
 /* So many groups are listed at once. Beyond that they are bisected. */
 #define GROUPS_AT_ONCE 8
 
-/* A crowd costs a page or two at each place where many conversations part from this one. */
-#define MOST_PAGES 8
+/* A crowd costs a page or two at each place where many conversations part from this one. With
+ * the groups' first pages, and two heads of two requests each, this makes 32 requests. */
+#define MOST_FURTHER_PAGES 20
 
 /* The last position that an object of that kind on the path has within the limit, or 0. */
 static uint64_t last_end(const kvs_group *group, kvs_head_kind kind, uint64_t limit)
@@ -83,7 +84,7 @@ kvstow_status kvs_remote_match(kvs_remote *remote, kvs_remote_query *query, kvs_
                      .tokens = path->prompt->token_count,
                      .first_chunk = query->first_token / chunk_tokens,
                      .end_chunk = kvs_divide_up(path->prompt->token_count, chunk_tokens),
-                     .most_pages = MOST_PAGES};
+                     .most_further_pages = MOST_FURTHER_PAGES};
     kvs_choice choice = {
         .scan = &scan, .limit_tokens = query->limit_tokens, .first_token = query->first_token};
     kvstow_status status = kvs_scan_begin(&scan);

@@ -3,6 +3,36 @@
 
 /* ---- Stock --------------------------------------------------------------------------------- */
 
+/* How often, in the age that makes an object due, the uses of one prefix lead to a look at it. */
+#define LOOKS_PER_REFRESH 24
+
+bool kvs_remote_note_use(kvs_remote *remote, const kvs_path *path, uint64_t tokens)
+{
+    if (!remote->table.refresh || kvs_remote_probe_due_ns(remote))
+        return false;
+    kvs_digest digest = kvs_path_key(path, tokens);
+    uint64_t period_ms = kvs_min(remote->options.refresh_seconds, UINT32_MAX) * 1000;
+    kvs_use fresh = {.until_ns = kvs_deadline_ns(period_ms / LOOKS_PER_REFRESH)};
+    memcpy(&fresh.key, &digest, sizeof fresh.key);
+    kvs_lock(&remote->lock);
+    kvs_use *known = &remote->uses[fresh.key % KVS_REMEMBERED_USES];
+    bool is_due = known->key != fresh.key || known->until_ns <= kvs_now_ns();
+    if (is_due)
+        *known = fresh;
+    kvs_unlock(&remote->lock);
+    return is_due;
+}
+
+/* A refused refresh must not keep new objects out. The old one expires, and is uploaded again. */
+static kvstow_status excuse_refusal(const kvs_remote *remote, kvstow_status status)
+{
+    if (status != KVSTOW_IO_ERROR)
+        return status;
+    kvs_log(remote->options.logger, KVSTOW_LOG_WARNING, "objects in use may expire: %s",
+            kvstow_message());
+    return KVSTOW_OK;
+}
+
 static kvstow_status refresh_one(void *context, size_t index, size_t worker)
 {
     (void)worker;
@@ -24,8 +54,10 @@ kvstow_status kvs_remote_take_stock(kvs_remote *remote, const kvs_path *path, ui
     if (!status)
         status = kvs_choose(&choice);
     if (!status)
-        status =
-            kvs_spread(remote->pool, KVS_WIDEST_SPREAD / 2, choice.due.count, refresh_one, &choice);
+        status = excuse_refusal(remote, kvs_spread(remote->pool, KVS_WIDEST_SPREAD / 2,
+                                                   choice.due.count, refresh_one, &choice));
+    if (!status)
+        kvs_remote_note_use(remote, path, tokens);
     *holding = choice.holding;
     kvs_free(choice.due.items);
     kvs_scan_end(&scan);
@@ -138,7 +170,8 @@ kvstow_status kvs_remote_put_layout(kvs_remote *remote, const kvstow_layout *lay
                   page.entries.items[0].age_seconds >= remote->options.refresh_seconds;
     kvs_free(page.entries.items);
     if (status || is_there)
-        return status || !is_due ? status : kvs_request_refresh(&errand, &entry);
+        return status || !is_due ? status
+                                 : excuse_refusal(remote, kvs_request_refresh(&errand, &entry));
     body self = {0};
     status = kvs_head_plan_layout(&self.head, layout, remote->options.secret);
     return put_body(&errand, &entry, false, &self, status);

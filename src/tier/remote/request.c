@@ -9,6 +9,15 @@
 /* A store may think for long over a put or a copy, and nobody's inference waits for those. */
 #define PATIENCE 10
 
+/* About a minute's worth. After that, the fault may be in the object that they read. */
+#define PROBES_THAT_GET 12
+
+typedef enum request_kind {
+    GET,
+    LISTING,
+    CHANGE
+} request_kind;
+
 /* ---- The breaker --------------------------------------------------------------------------- */
 
 uint64_t kvs_remote_probe_due_ns(const kvs_remote *remote)
@@ -82,8 +91,9 @@ static kvstow_status begin(const kvs_errand *errand, bool patient, kvstow_remote
     return KVSTOW_OK;
 }
 
-/* A store that refuses listings is as good as down. One that refuses puts can still be read. */
-static kvstow_status end(const kvs_errand *errand, kvstow_status status, bool is_listing)
+/* A store that refuses listings is as good as down. One that fails puts, as a full one does, can
+ * still be read. */
+static kvstow_status end(const kvs_errand *errand, kvstow_status status, request_kind kind)
 {
     const kvstow_remote *table = &errand->remote->table;
     if (!status)
@@ -92,8 +102,11 @@ static kvstow_status end(const kvs_errand *errand, kvstow_status status, bool is
         return why_called_off(errand);
     const char *message = table->message(table->context);
     kvs_set_message("%.120s: %s", table->name, message ? message : kvstow_status_name(status));
-    if (status == KVSTOW_NO_MEMORY || (status != KVSTOW_UNAVAILABLE && !is_listing))
+    if (status == KVSTOW_NO_MEMORY || kind == CHANGE ||
+        (kind == GET && status != KVSTOW_UNAVAILABLE))
         return status;
+    if (kind == GET && !errand->insists)
+        errand->remote->probes_that_get = PROBES_THAT_GET;
     kvs_failure failure = {0};
     kvs_failure_keep(&failure, status == KVSTOW_UNAVAILABLE ? status : KVSTOW_IO_ERROR);
     note_outage(errand);
@@ -119,7 +132,7 @@ kvstow_status kvs_request_get(const kvs_errand *errand, const kvs_entry *entry, 
         room += buffers[i].bytes;
     if (!status && *object_bytes > offset)
         errand->remote->read_bytes += kvs_min(room, *object_bytes - offset);
-    return end(errand, status, false);
+    return end(errand, status, GET);
 }
 
 kvstow_status kvs_request_put(const kvs_errand *errand, const kvs_entry *entry, bool replace,
@@ -134,7 +147,7 @@ kvstow_status kvs_request_put(const kvs_errand *errand, const kvs_entry *entry, 
     status = table->put(table->context, &limits, kvs_entry_name(&name, entry, KVS_WHOLE_NAME),
                         entry->bytes, replace ? KVSTOW_REMOTE_REPLACE : 0, fill, context);
     errand->remote->written_bytes += status ? 0 : entry->bytes;
-    return end(errand, status, false);
+    return end(errand, status, CHANGE);
 }
 
 static kvstow_status call_by_name(const kvs_errand *errand, const kvs_entry *entry, bool refreshes)
@@ -147,7 +160,7 @@ static kvstow_status call_by_name(const kvs_errand *errand, const kvs_entry *ent
         return status;
     status = (refreshes ? table->refresh : table->remove)(
         table->context, &limits, kvs_entry_name(&name, entry, KVS_WHOLE_NAME));
-    return end(errand, status, false);
+    return end(errand, status, CHANGE);
 }
 
 kvstow_status kvs_request_refresh(const kvs_errand *errand, const kvs_entry *entry)
@@ -212,7 +225,7 @@ static kvstow_status list(const kvs_errand *errand, bool patient, const char *pr
     filling into = {page, false};
     int more = 0;
     status = table->list(table->context, &limits, prefix, after, most, take_name, &into, &more);
-    status = end(errand, status, true);
+    status = end(errand, status, LISTING);
     page->more = more;
     if (!status && more && strcmp(page->last.text, after) <= 0)
         return KVS_FAIL(KVSTOW_IO_ERROR, "%.120s: its listings do not rise by name", table->name);
@@ -242,11 +255,33 @@ kvstow_status kvs_request_all(const kvs_errand *errand, const char *prefix, kvs_
     return status;
 }
 
+/* A store may list its objects while the servers that hold them are down. */
+static kvstow_status probe_get(const kvs_errand *errand, const kvs_entries *listed)
+{
+    kvs_remote *remote = errand->remote;
+    if (!remote->probes_that_get || !listed->count)
+        return KVSTOW_OK;
+    remote->probes_that_get--;
+    const kvs_entry *entry = &listed->items[listed->count - 1];
+    unsigned char byte = 0;
+    uint64_t object_bytes = 0;
+    kvstow_status status =
+        kvs_request_get(errand, entry, 0, &(kvstow_remote_buffer){&byte, 1}, 1, &object_bytes);
+    if (status == KVSTOW_UNAVAILABLE || status == KVSTOW_CANCELLED)
+        return status;
+    remote->probes_that_get = 0;
+    return KVSTOW_OK;
+}
+
 kvstow_status kvs_remote_probe(kvs_remote *remote, const kvs_stop *stop)
 {
     kvs_errand errand = {remote, kvs_deadline_ns(remote->options.timeout_ms), stop, true};
     kvs_page page = {0};
-    kvstow_status status = list(&errand, false, KVS_REMOTE_ROOT, "", 1, &page);
+    /* So each probe reads another object. */
+    size_t names = kvs_max(remote->probes_that_get, 1);
+    kvstow_status status = list(&errand, false, KVS_REMOTE_ROOT, "", names, &page);
+    if (!status)
+        status = probe_get(&errand, &page.entries);
     kvs_free(page.entries.items);
     if (status && status != KVSTOW_CANCELLED)
         note_outage(&errand);

@@ -129,14 +129,14 @@ static kvstow_status list_group(void *context, size_t index, size_t worker)
     kvs_page page = {0};
     kvstow_status status = KVSTOW_OK;
     bool going = !at.group->listed, ends_on_path = number > scan->first_group;
-    for (size_t pages = 1; going; pages++) {
+    while (going) {
         status = kvs_request_page(&scan->errand, prefix.text, after.text,
                                   ends_on_path ? KVS_LONGEST_PAGE : SHORT_PAGE, &page);
         ends_on_path = false;
         if (!status)
             status = keep_sightings(&at, &page, &ends_on_path);
-        going = !status && page.more && pages != scan->most_pages &&
-                leap(&at, &page, ends_on_path, &after);
+        going = !status && page.more && leap(&at, &page, ends_on_path, &after) &&
+                (!scan->most_further_pages || ++scan->further_pages <= scan->most_further_pages);
     }
     kvs_free(page.entries.items);
     at.group->listed = true;

@@ -25,7 +25,8 @@ typedef struct kvs_scan {
     const kvs_path *path;
     uint64_t tokens;                 /* The prompt is taken to end here. */
     uint64_t first_chunk, end_chunk; /* The last may begin where the prompt ends. */
-    size_t most_pages;               /* For each group; 0 is no limit. */
+    size_t most_further_pages; /* Beyond each group's first, between them all; 0 is no limit. */
+    atomic_size_t further_pages;
     /* Set by kvs_scan_begin. */
     size_t first_group, end_group;
     kvs_group *groups; /* By their numbers from the prompt's start. */

@@ -16,16 +16,25 @@
 #include "tier/remote.h"
 #include "tier/remote/suspects.h"
 
+#define KVS_REMEMBERED_USES 4096
+
+/* A prefix whose objects' ages need no look until then. */
+typedef struct kvs_use {
+    uint64_t key, until_ns;
+} kvs_use;
+
 struct kvs_remote {
     kvs_tier tier;
     kvstow_remote table;
     kvs_remote_options options;
     kvs_pool *pool;
 
-    kvs_mutex lock; /* Guards the next two. */
+    kvs_mutex lock; /* Guards the next three. */
     uint64_t pause_ms;
     char outage[KVS_MESSAGE_BYTES];
+    kvs_use uses[KVS_REMEMBERED_USES];
     atomic_uint_fast64_t probe_due_ns;
+    atomic_uint probes_that_get; /* So many more must read an object too. */
 
     kvs_suspects suspects;
     atomic_uint_fast64_t outages, requests, written_bytes, read_bytes, damaged_objects;
