@@ -197,10 +197,20 @@ void kvs_park_slot(kvs_session *session, kvs_slot *slot, bool keep)
 
 /* ---- The keeper ---------------------------------------------------------------------------- */
 
+/* Fresh memory is slow, so the store touches what the park will need while the server saves. */
+static void warm_store(const kvs_session *session, const kvs_slot *slot)
+{
+    kvstow_store *store = session->resources->store;
+    kvstow_store_stats stats = {.size = sizeof stats};
+    if (kvstow_store_get_stats(store, &stats, NULL) == KVSTOW_OK)
+        kvstow_store_warm(store, stats.ram_used_bytes + expected_bytes(session, slot), 0);
+}
+
 /* A request that arrives meanwhile waits for the step under way, and not for the rest. */
 static void park_idle(kvs_session *session, kvs_slot *slot)
 {
     snapshot state;
+    warm_store(session, slot);
     take_snapshot(session, slot, &state);
     bool latest_pending =
         slot->pending_count > 0 && slot->pending[slot->pending_count - 1] >= slot->anchor;

@@ -8,7 +8,7 @@
 #include <time.h>
 
 enum {
-    IDLE_MS = 1000,    /* Quick turns are parked together, and do not wait for a save. */
+    IDLE_MS = 500,     /* Quick turns are parked together, and do not wait for a save. */
     OVERDUE_MS = 30000 /* A save stalls the other slots, so a busy server is spared this long. */
 };
 

@@ -120,11 +120,18 @@ def first_turn(bench):
     while last["content"] and bench.count() > bench.tokens:
         last["content"] = last["content"][:-10]
     ask(front, bench.messages, 1)
-    early = front.stats()["parked_bytes"]
-    seconds = bench.settle()
+    start, early = time.perf_counter(), front.stats()
+
+    def is_durable():
+        stats = front.stats()
+        return stats["parks"] > early["parks"] and not stats["queued_writes"]
+
+    wait_for(is_durable, "the reply's end to be durable")
+    seconds = time.perf_counter() - start
     print(
-        f"  {bench.describe()} ({early / 1e9:.3f} parked before the reply): "
-        f"durable {seconds:.2f} s after it"
+        f"  {bench.describe()} ({early['parked_bytes'] / 1e9:.3f} parked before the reply): "
+        f"durable {seconds:.2f} s after it, "
+        f"and all checkpoints after {seconds + bench.settle():.2f} s"
     )
 
 
