@@ -165,8 +165,8 @@ KVSTOW_API kvstow_status kvstow_store_open(const kvstow_store_options *options,
 
 /* Cancels operations, flushes within `write_timeout_ms` and frees everything, whatever it returns.
  * A status other than KVSTOW_OK names what is not durable. No other call on the store may run or
- * follow. Hits and operations must still be released, before or after; their other calls give
- * KVSTOW_CLOSED. */
+ * follow. Hits and operations must still be released, before or after. A wait still tells how its
+ * operation ended; their other calls give KVSTOW_CLOSED. */
 KVSTOW_API kvstow_status kvstow_store_close(kvstow_store *store);
 
 /* Touches and pins `bytes` of the budget ahead of need, as far as the memory floor and the runtime
