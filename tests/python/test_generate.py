@@ -160,3 +160,14 @@ def test_a_store_that_cannot_park_costs_no_reply(caplog):
     assert prompts.last.parked_tokens == 0
     assert "a park failed" in prompts.last.bypass
     assert prompts.last.bypass in caplog.text
+
+
+@pytest.mark.parametrize(("shared", "resumed"), [(2, 0), (3, 3)])
+def test_a_hit_too_small_to_pay_is_passed_over(store, shared, resumed):
+    model = build("llama")
+    prompts = PromptCache(store, model)
+    first = random_ids(40, seed=100)
+    prompts.generate(first, max_new_tokens=1)
+    ids = join(first[:, :shared], random_ids(150, seed=200))
+    assert generate_and_check(prompts, model, ids)[1] == ids.shape[1] - resumed
+    assert prompts.last.resumed_tokens == resumed

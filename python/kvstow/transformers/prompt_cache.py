@@ -27,6 +27,8 @@ from ._state import length_of
 # Reading one token alone costs about as much as reading this many together.
 STEP_COST_TOKENS = 16
 ALWAYS_STEPPED_TOKENS = 256
+# After a cache, attention needs a mask and loses its causal shortcut. A tiny hit cannot repay that.
+SMALLEST_SHARE = 64
 REMEMBERED_WARNINGS = 64
 
 
@@ -140,6 +142,8 @@ class PromptCache:
             inputs = {} if ids is None else {"input_ids": ids}
             return self._model.outer.generate(**inputs, **kwargs)
 
+        if held * SMALLEST_SHARE < ids.shape[1] and not setup.trial.state.needs_checkpoints:
+            cache, held, report.resumed_tokens = None, 0, 0
         checkpoints = self._plan(setup, ids, held)
         cache, held = self._read_ahead(
             report, setup, ids, (cache, held), checkpoints, config.prefill_chunk_size
