@@ -136,6 +136,34 @@ class Folder:
     def of_kind(self, kind):
         return [found for found in self.objects if found.kind == kind]
 
+    def remote_name(self, found):
+        """What the object is called in a bucket."""
+        folder = "v1/" + digest(self.secret, "kvstow layout key", found.layout)[:16].hex()
+        if found.kind == LAYOUT:
+            return f"{folder}/layout"
+        (layout,) = [
+            Layout(each.description) for each in self.of_kind(LAYOUT) if each.layout == found.layout
+        ]
+        parents = {each.key: each.parent for each in self.of_kind(SEGMENT)}
+        group, chunks = found.parent, b""
+        for _ in range(found.chunk_start // layout.chunk_tokens % 64):
+            group, chunks = parents[group], group[:1] + chunks
+
+        def follow(key, start, end):
+            tokens = found.tokens[start - found.chunk_start : end - found.chunk_start]
+            media = [medium for medium in found.media if start <= medium[0] < end]
+            return extend(self.secret, key, tokens, media) if tokens else key
+
+        link, strides, stride = found.parent, b"", -(-layout.chunk_tokens // 16)
+        for start in range(found.chunk_start, found.end - stride + 1, stride):
+            link = follow(link, start, start + stride)
+            strides += link[:1]
+        base = follow(found.parent, found.chunk_start, found.start)
+        return (
+            f"{folder}/{group[:16].hex()}/t{chunks.hex()}.{strides.hex()}-{found.end:010}-"
+            f"{found.start:010}-{base[:8].hex()}-{found.key[:16].hex()}.{SUFFIXES[found.kind]}"
+        )
+
     def resume(self, layout, salt, tokens, media):
         """Each region's planes after a prompt that was parked in turns, with a checkpoint."""
         salt = digest(b"", "kvstow salt", salt)

@@ -1,6 +1,10 @@
 /* The folder in golden/ is format version 1 for good: it must be read, and written again byte for
- * byte. test_format.py reads the same conversation with a reader of its own. */
+ * byte. golden_bucket.txt has its objects' names in a bucket. test_format.py reads the same
+ * conversation with a reader of its own. */
 #include "disk/stores.h"
+#include "remote/bucket.h"
+
+#include <stdio.h>
 
 #define TOKENS 23
 #define PINNED_TOKENS 19
@@ -68,12 +72,8 @@ static kvstow_store *open_golden(const char *dir)
         (kvstow_store_options){.dir = dir, .secret = "sesame", .secret_bytes = 6});
 }
 
-static void the_golden_folder_is_written_again_byte_for_byte(void **state)
+static void park_both_turns(kvstow_store *store, const kvstow_layout *layout)
 {
-    (void)state;
-    const char *dir = test_folder();
-    const kvstow_layout *layout = golden_layout();
-    kvstow_store *store = open_golden(dir);
     for (uint64_t tokens = PINNED_TOKENS; tokens <= TOKENS; tokens += TOKENS - PINNED_TOKENS) {
         golden_state *source = make_state(layout, tokens, true);
         kvstow_park_request request = {sizeof request, layout, golden_prompt(tokens),
@@ -81,6 +81,27 @@ static void the_golden_folder_is_written_again_byte_for_byte(void **state)
         assert_ok(kvstow_park(store, &request, &source->placement, NULL));
         assert_ok(kvstow_store_flush(store, KVSTOW_FOREVER));
     }
+}
+
+static void resume_both_turns(kvstow_store *store, const kvstow_layout *layout)
+{
+    for (uint64_t tokens = TOKENS; tokens >= PINNED_TOKENS; tokens -= TOKENS - PINNED_TOKENS) {
+        golden_state *expected = make_state(layout, tokens, true);
+        golden_state *resumed = make_state(layout, tokens, false);
+        assert_ok(kvstow_resume(test_find(store, layout, golden_prompt(tokens)),
+                                &resumed->placement, NULL));
+        for (size_t r = 0; r < 3; r++)
+            assert_true(memcmp(resumed->places[r].buffer, expected->places[r].buffer, 300000) == 0);
+    }
+}
+
+static void the_golden_folder_is_written_again_byte_for_byte(void **state)
+{
+    (void)state;
+    const char *dir = test_folder();
+    const kvstow_layout *layout = golden_layout();
+    kvstow_store *store = open_golden(dir);
+    park_both_turns(store, layout);
     assert_ok(kvstow_pin(store, layout, golden_prompt(PINNED_TOKENS)));
     assert_ok(kvstow_purge(store, layout, golden_prompt(TOKENS + 2), TOKENS));
     assert_ok(test_close(store));
@@ -97,16 +118,33 @@ static void the_golden_folder_resumes(void **state)
     const kvstow_layout *layout = golden_layout();
     test_copy_folder(GOLDEN_DIR, dir);
     kvstow_store *store = open_golden(dir);
-    for (uint64_t tokens = TOKENS; tokens >= PINNED_TOKENS; tokens -= TOKENS - PINNED_TOKENS) {
-        golden_state *expected = make_state(layout, tokens, true);
-        golden_state *resumed = make_state(layout, tokens, false);
-        assert_ok(kvstow_resume(test_find(store, layout, golden_prompt(tokens)),
-                                &resumed->placement, NULL));
-        for (size_t r = 0; r < 3; r++)
-            assert_true(memcmp(resumed->places[r].buffer, expected->places[r].buffer, 300000) == 0);
-    }
+    resume_both_turns(store, layout);
     assert_ok(kvstow_folder_verify(store, NULL, NULL));
     assert_ok(kvstow_unpin(store, layout, golden_prompt(PINNED_TOKENS)));
+}
+
+static void the_golden_bucket_resumes_and_is_written_again(void **state)
+{
+    (void)state;
+    test_bucket *golden = test_bucket_make(), *written = test_bucket_make();
+    FILE *names = fopen(GOLDEN_DIR "_bucket.txt", "r");
+    assert_non_null(names);
+    for (char name[400], file[100]; fscanf(names, "%399s %99s", name, file) == 2;) {
+        test_content content = test_read_file(test_path(GOLDEN_DIR "/objects", file));
+        test_bucket_add(golden, name, content.bytes, content.length);
+    }
+    fclose(names);
+    const kvstow_layout *layout = golden_layout();
+    kvstow_store_options options = {.secret = "sesame", .secret_bytes = 6};
+    resume_both_turns(test_node_with(golden, options), layout);
+    park_both_turns(test_node_with(written, options), layout);
+    assert_int_equal(written->count, golden->count);
+    for (size_t i = 0; i < golden->count; i++) {
+        const test_object *expected = &golden->objects[i], *found = &written->objects[i];
+        assert_string_equal(found->name, expected->name);
+        assert_int_equal(found->length, expected->length);
+        assert_memory_equal(found->bytes, expected->bytes, expected->length);
+    }
 }
 
 int main(void)
@@ -114,6 +152,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         DISK_TEST(the_golden_folder_is_written_again_byte_for_byte),
         DISK_TEST(the_golden_folder_resumes),
+        DISK_TEST(the_golden_bucket_resumes_and_is_written_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

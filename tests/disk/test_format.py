@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from format_reader import LAYOUT, PIN, PURGE, Damaged, Folder, Layout, Object
+from format_reader import LAYOUT, PIN, PURGE, SUFFIXES, Damaged, Folder, Layout, Object
 
 GOLDEN = Path(__file__).parent / "golden"
 TOKENS = [index * 0x9E3779B1 % 2**32 for index in range(25)]
@@ -32,6 +32,16 @@ def test_pins_and_purges_are_objects_too():
     purge = Object((GOLDEN / "purges" / "1.purge").read_bytes())
     assert (purge.kind, purge.key[0], purge.start, purge.tokens) == (PURGE, 1, 23, TOKENS[:24])
     assert (purge.layout, purge.salt) == (pin.layout, pin.salt)
+
+
+def test_the_specification_gives_the_names_in_a_bucket():
+    folder = Folder(GOLDEN, b"sesame")
+    lines = [
+        f"{folder.remote_name(each)} {each.key.hex()}-{each.start}.{SUFFIXES[each.kind]}"
+        for each in folder.objects
+        if each.kind != PIN
+    ]
+    assert sorted(lines) == GOLDEN.with_name("golden_bucket.txt").read_text().splitlines()
 
 
 def test_every_byte_of_an_object_is_checked():
