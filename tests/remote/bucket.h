@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-typedef enum test_fault {
+typedef enum test_bucket_fault {
     TEST_SOUND,
     TEST_DOWN,      /* Every request is an outage at once. */
     TEST_STALLED,   /* Every request is one when its limits say so. */
@@ -19,7 +19,7 @@ typedef enum test_fault {
     TEST_FULL, /* Every put is an outage. */
     TEST_REFUSING_REFRESHES,
     TEST_HOLDING_PUTS /* A put or refresh that has all its bytes lands only once this is over. */
-} test_fault;
+} test_bucket_fault;
 
 typedef struct test_object {
     char *name;
@@ -32,7 +32,7 @@ typedef struct test_bucket {
     kvs_mutex lock;
     test_object *objects; /* By name. Tests touch them only while no request is under way. */
     size_t count, capacity;
-    _Atomic test_fault fault;
+    _Atomic test_bucket_fault fault;
     atomic_int_fast64_t failing_request; /* Counts down, and the one that reaches 0 is an outage. */
     atomic_uint_fast64_t requests, gets, puts, held_puts, refreshes, closes;
 } test_bucket;

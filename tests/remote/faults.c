@@ -10,7 +10,7 @@ static void an_outage_costs_one_find_its_deadline_and_passes_by_itself(void **st
     const kvstow_layout *layout = test_hybrid_layout(16);
     const kvstow_prompt *prompt = test_prompt(1, 100);
     test_share(test_node(bucket), layout, prompt);
-    const test_fault faults[] = {TEST_DOWN, TEST_STALLED};
+    const test_bucket_fault faults[] = {TEST_DOWN, TEST_STALLED};
     for (size_t i = 0; i < COUNT_OF(faults); i++) {
         kvstow_store *node =
             test_node_with(bucket, (kvstow_store_options){.remote_timeout_ms = 20});
