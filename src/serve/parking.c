@@ -8,7 +8,8 @@
 
 enum {
     REWIND_MS = 5000,
-    REWIND_TOKENS = 2048
+    REWIND_TOKENS = 2048,
+    LEAST_WARMED_BYTES = 64 << 20
 };
 
 static bool save_once(kvs_session *session, int slot, uint64_t expected_bytes, bool spare_only,
@@ -197,13 +198,14 @@ void kvs_park_slot(kvs_session *session, kvs_slot *slot, bool keep)
 
 /* ---- The keeper ---------------------------------------------------------------------------- */
 
-/* Fresh memory is slow, so the store touches what the park will need while the server saves. */
+/* Fresh memory is slow, so the store touches what a large park will need while the server saves. */
 static void warm_store(const kvs_session *session, const kvs_slot *slot)
 {
     kvstow_store *store = session->resources->store;
     kvstow_store_stats stats = {.size = sizeof stats};
-    if (kvstow_store_get_stats(store, &stats, NULL) == KVSTOW_OK)
-        kvstow_store_warm(store, stats.ram_used_bytes + expected_bytes(session, slot), 0);
+    uint64_t bytes = expected_bytes(session, slot);
+    if (bytes >= LEAST_WARMED_BYTES && kvstow_store_get_stats(store, &stats, NULL) == KVSTOW_OK)
+        kvstow_store_warm(store, stats.ram_used_bytes + bytes, 0);
 }
 
 /* A request that arrives meanwhile waits for the step under way, and not for the rest. */
