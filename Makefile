@@ -65,7 +65,7 @@ test-python: packages-test all setup-python setup-vendors
 test-serve: packages-test all setup-python setup-vendors
 	$(pytest) tests/serve
 
-test-windows: setup-windows build-windows
+test-windows: build-windows
 	scripts/with-wine.sh $(ctest) $(BUILD)/windows
 
 test-install: packages-install package
@@ -81,13 +81,13 @@ record-abi: packages-test all
 package: packages-package all setup-packaging
 	scripts/package.sh
 
-lint: packages-test all setup-python setup-vendors setup-clang setup-windows configure-windows
+lint: packages-test all setup-python setup-vendors setup-clang configure-windows
 	$(run) scripts/lint.sh
 
 format: setup-python setup-clang
 	$(run) scripts/lint.sh --format
 
-fuzz: packages-fuzz configure-fuzz
+fuzz: configure-fuzz
 	$(ninja) $(BUILD)/fuzz fuzzers
 	scripts/without-aslr.sh $(ctest) $(BUILD)/fuzz -L fuzz
 
@@ -104,6 +104,9 @@ packages-%:
 
 setup-%:
 	@scripts/setup-$*.sh
+
+configure-windows: setup-windows
+configure-fuzz: packages-fuzz
 
 configure-%: packages-build
 	$(cmake) -B $(BUILD)/$* $(options_$*)

@@ -101,8 +101,8 @@ def test_an_interrupted_bench_cleans_up(bucket, proxy):
     with subprocess.Popen([PROGRAM, *BENCH, "--repeat=40", "--shared", bucket.url]) as process:
         while process.poll() is None and not (proxy.count("put") and proxy.count("get") > 5):
             time.sleep(0.01)
-        process.send_signal(signal.SIGINT)
-    assert process.returncode == -signal.SIGINT
+        process.send_signal(signal.SIGTERM)
+    assert process.returncode == -signal.SIGTERM
     assert bucket.sizes() == {}
 
 
