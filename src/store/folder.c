@@ -8,13 +8,6 @@
 #include "os/sized.h"
 #include "tier/disk/catalog.h"
 
-typedef enum action {
-    PIN,
-    UNPIN,
-    REMOVE,
-    PURGE
-} action;
-
 static kvstow_status list(kvstow_store *store, kvstow_listing *listing)
 {
     return kvs_disk_list(store->disk, listing);
@@ -49,18 +42,16 @@ kvstow_status kvstow_folder_find(kvstow_store *store, const char *id, kvstow_hit
     return status;
 }
 
-static kvstow_status act(kvstow_store *store, action what, const char *id, uint64_t number)
+static kvstow_status act(kvstow_store *store, kvs_action what, const char *id, uint64_t number)
 {
     kvstow_status status = kvs_store_enter_for(store, KVSTOW_TIER_DISK);
     if (status)
         return status;
     kvstow_layout *layout = NULL;
     kvs_prompt *prompt = NULL;
-    status = kvs_disk_recall(store->disk, id, what == PURGE ? 0 : number, &layout, &prompt);
+    status = kvs_disk_recall(store->disk, id, what == KVS_PURGE ? 0 : number, &layout, &prompt);
     if (!status)
-        status = what == PURGE    ? kvs_store_purge(store, layout, prompt, number)
-                 : what == REMOVE ? kvs_store_remove(store, layout, prompt)
-                                  : kvs_store_set_pin(store, layout, prompt, what == PIN);
+        status = kvs_store_act(store, what, layout, prompt, number);
     kvs_prompt_release(prompt);
     kvstow_layout_release(layout);
     kvs_store_leave(store);
@@ -69,22 +60,22 @@ static kvstow_status act(kvstow_store *store, action what, const char *id, uint6
 
 kvstow_status kvstow_folder_pin(kvstow_store *store, const char *id, uint64_t tokens)
 {
-    return act(store, PIN, id, tokens);
+    return act(store, KVS_PIN, id, tokens);
 }
 
 kvstow_status kvstow_folder_unpin(kvstow_store *store, const char *id, uint64_t tokens)
 {
-    return act(store, UNPIN, id, tokens);
+    return act(store, KVS_UNPIN, id, tokens);
 }
 
 kvstow_status kvstow_folder_remove(kvstow_store *store, const char *id)
 {
-    return act(store, REMOVE, id, 0);
+    return act(store, KVS_REMOVE, id, 0);
 }
 
 kvstow_status kvstow_folder_purge(kvstow_store *store, const char *id, uint64_t position)
 {
-    return act(store, PURGE, id, position);
+    return act(store, KVS_PURGE, id, position);
 }
 
 kvstow_status kvstow_folder_purge_layout(kvstow_store *store, const char *layout_id)
@@ -96,7 +87,7 @@ kvstow_status kvstow_folder_purge_layout(kvstow_store *store, const char *layout
     kvs_digest digest;
     status = kvs_disk_recall_layout(store->disk, layout_id, &layout, &digest);
     if (!status)
-        status = layout ? kvs_store_purge(store, layout, NULL, 0)
+        status = layout ? kvs_store_act(store, KVS_PURGE, layout, NULL, 0)
                         : kvs_store_purge_digest(store, &digest, kvs_disk_purge_digest);
     kvstow_layout_release(layout);
     kvs_store_leave(store);

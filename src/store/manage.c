@@ -3,13 +3,6 @@
 #include "store/uploader.h"
 #include "store/writer.h"
 
-typedef enum action {
-    PIN,
-    UNPIN,
-    REMOVE,
-    PURGE
-} action;
-
 static kvstow_status name_tier(const char *tier, kvstow_status status)
 {
     if (status && status != KVSTOW_MISS)
@@ -17,14 +10,14 @@ static kvstow_status name_tier(const char *tier, kvstow_status status)
     return status;
 }
 
-static kvstow_status act_on_disk(kvs_tier *disk, action what, const kvs_path *path,
+static kvstow_status act_on_disk(kvs_tier *disk, kvs_action what, const kvs_path *path,
                                  uint64_t position)
 {
-    kvstow_status status = what == PURGE    ? disk->calls->purge(disk, path, position)
-                           : what == REMOVE ? disk->calls->remove(disk, path)
-                                            : disk->calls->set_pin(disk, path, what == PIN);
+    kvstow_status status = what == KVS_PURGE    ? disk->calls->purge(disk, path, position)
+                           : what == KVS_REMOVE ? disk->calls->remove(disk, path)
+                                                : disk->calls->set_pin(disk, path, what == KVS_PIN);
     /* A pin that a purge has overtaken has nothing left to keep. */
-    return status == KVSTOW_PURGED && what == PIN ? KVSTOW_MISS : status;
+    return status == KVSTOW_PURGED && what == KVS_PIN ? KVSTOW_MISS : status;
 }
 
 /* No put begins while a purge is under way. */
@@ -37,14 +30,14 @@ static void await_puts(kvstow_store *store)
 }
 
 /* It has no pins. A remove spares what the nearer tiers have kept, for a pin or a hit. */
-static kvstow_status act_on_remote(kvstow_store *store, action what, const kvs_path *path,
+static kvstow_status act_on_remote(kvstow_store *store, kvs_action what, const kvs_path *path,
                                    uint64_t position)
 {
-    if (what == PURGE) {
+    if (what == KVS_PURGE) {
         await_puts(store);
         return kvs_remote_purge(store->remote, path, position);
     }
-    if (what != REMOVE)
+    if (what != KVS_REMOVE)
         return KVSTOW_MISS;
     kvs_search_terms terms = {path->layout, path->prompt, UINT64_MAX, .local = true};
     kvstow_match kept;
@@ -55,7 +48,7 @@ static kvstow_status act_on_remote(kvstow_store *store, action what, const kvs_p
 }
 
 /* Tries every tier, whatever the others said. KVSTOW_MISS only if all did, RAM included. */
-static kvstow_status act_below(kvstow_store *store, action what, const kvstow_layout *layout,
+static kvstow_status act_below(kvstow_store *store, kvs_action what, const kvstow_layout *layout,
                                const kvs_prompt *prompt, uint64_t position, kvstow_status in_ram)
 {
     if (!store->has_lower_tier || (in_ram && in_ram != KVSTOW_MISS))
@@ -90,8 +83,8 @@ static kvstow_status await_writes(kvstow_store *store)
                     store->write_timeout_ms);
 }
 
-kvstow_status kvs_store_set_pin(kvstow_store *store, const kvstow_layout *layout,
-                                const kvs_prompt *prompt, bool pinned)
+static kvstow_status set_pin(kvstow_store *store, const kvstow_layout *layout,
+                             const kvs_prompt *prompt, bool pinned)
 {
     kvstow_status status = pinned ? await_writes(store) : KVSTOW_OK;
     if (status)
@@ -99,15 +92,15 @@ kvstow_status kvs_store_set_pin(kvstow_store *store, const kvstow_layout *layout
     kvs_lock(&store->lock);
     status = kvs_ram_set_pin(store->ram, layout, prompt, pinned);
     kvs_unlock(&store->lock);
-    status = act_below(store, pinned ? PIN : UNPIN, layout, prompt, 0, status);
+    status = act_below(store, pinned ? KVS_PIN : KVS_UNPIN, layout, prompt, 0, status);
     if (status != KVSTOW_MISS)
         return status;
     return KVS_FAIL(status, "this prefix of %" PRIu64 " tokens is not %s", prompt->token_count,
                     pinned ? "stored, or has no checkpoint at its end; park it first" : "pinned");
 }
 
-kvstow_status kvs_store_remove(kvstow_store *store, const kvstow_layout *layout,
-                               const kvs_prompt *prompt)
+static kvstow_status remove_conversation(kvstow_store *store, const kvstow_layout *layout,
+                                         const kvs_prompt *prompt)
 {
     kvstow_status status = await_writes(store);
     /* During an outage the nearer tiers are still served, and the status names the remote one. */
@@ -120,7 +113,7 @@ kvstow_status kvs_store_remove(kvstow_store *store, const kvstow_layout *layout,
     kvs_lock(&store->lock);
     status = kvs_ram_remove(store->ram, layout, prompt);
     kvs_unlock(&store->lock);
-    status = act_below(store, REMOVE, layout, prompt, 0, status);
+    status = act_below(store, KVS_REMOVE, layout, prompt, 0, status);
     if (status != KVSTOW_MISS)
         return status;
     return KVS_FAIL(status, "nothing to remove: the conversation is not stored, or a longer one, a "
@@ -162,8 +155,8 @@ kvstow_status kvs_store_purge_digest(kvstow_store *store, const kvs_digest *layo
     return kvs_failure_raise(&failure);
 }
 
-kvstow_status kvs_store_purge(kvstow_store *store, const kvstow_layout *layout,
-                              const kvs_prompt *prompt, uint64_t position)
+static kvstow_status purge_from(kvstow_store *store, const kvstow_layout *layout,
+                                const kvs_prompt *prompt, uint64_t position)
 {
     if (position > (prompt ? prompt->token_count : 0))
         return KVS_FAIL(KVSTOW_INVALID,
@@ -171,14 +164,22 @@ kvstow_status kvs_store_purge(kvstow_store *store, const kvstow_layout *layout,
                         position, prompt ? prompt->token_count : 0);
     kvs_purge purge = {&layout->digest, prompt, position};
     begin_purge(store, &purge);
-    kvstow_status status = act_below(store, PURGE, layout, prompt, position, KVSTOW_OK);
+    kvstow_status status = act_below(store, KVS_PURGE, layout, prompt, position, KVSTOW_OK);
     end_purge(store, &purge);
     kvs_log(&store->logger, KVSTOW_LOG_INFO, "purged %s of layout \"%s\" from token %" PRIu64,
             prompt ? "a conversation" : "all", layout->spec.name, position);
     return status;
 }
 
-static kvstow_status act(kvstow_store *store, action what, const kvstow_layout *layout,
+kvstow_status kvs_store_act(kvstow_store *store, kvs_action what, const kvstow_layout *layout,
+                            const kvs_prompt *prompt, uint64_t position)
+{
+    return what == KVS_PURGE    ? purge_from(store, layout, prompt, position)
+           : what == KVS_REMOVE ? remove_conversation(store, layout, prompt)
+                                : set_pin(store, layout, prompt, what == KVS_PIN);
+}
+
+static kvstow_status act(kvstow_store *store, kvs_action what, const kvstow_layout *layout,
                          const kvstow_prompt *theirs, uint64_t position)
 {
     kvstow_status status = kvs_store_enter(store);
@@ -187,12 +188,10 @@ static kvstow_status act(kvstow_store *store, action what, const kvstow_layout *
     kvs_prompt *prompt = NULL;
     if (!layout)
         status = KVS_FAIL(KVSTOW_INVALID, "the layout is NULL");
-    else if (theirs || what != PURGE)
+    else if (theirs || what != KVS_PURGE)
         status = kvs_prompt_read(theirs, &prompt);
     if (!status)
-        status = what == PURGE    ? kvs_store_purge(store, layout, prompt, position)
-                 : what == REMOVE ? kvs_store_remove(store, layout, prompt)
-                                  : kvs_store_set_pin(store, layout, prompt, what == PIN);
+        status = kvs_store_act(store, what, layout, prompt, position);
     kvs_prompt_release(prompt);
     kvs_store_leave(store);
     return status;
@@ -201,23 +200,23 @@ static kvstow_status act(kvstow_store *store, action what, const kvstow_layout *
 kvstow_status kvstow_pin(kvstow_store *store, const kvstow_layout *layout,
                          const kvstow_prompt *prompt)
 {
-    return act(store, PIN, layout, prompt, 0);
+    return act(store, KVS_PIN, layout, prompt, 0);
 }
 
 kvstow_status kvstow_unpin(kvstow_store *store, const kvstow_layout *layout,
                            const kvstow_prompt *prompt)
 {
-    return act(store, UNPIN, layout, prompt, 0);
+    return act(store, KVS_UNPIN, layout, prompt, 0);
 }
 
 kvstow_status kvstow_remove(kvstow_store *store, const kvstow_layout *layout,
                             const kvstow_prompt *prompt)
 {
-    return act(store, REMOVE, layout, prompt, 0);
+    return act(store, KVS_REMOVE, layout, prompt, 0);
 }
 
 kvstow_status kvstow_purge(kvstow_store *store, const kvstow_layout *layout,
                            const kvstow_prompt *prompt, uint64_t position)
 {
-    return act(store, PURGE, layout, prompt, position);
+    return act(store, KVS_PURGE, layout, prompt, position);
 }

@@ -76,12 +76,17 @@ kvstow_status kvs_store_find(kvstow_store *store, const kvstow_layout *layout,
 kvstow_status kvs_store_park_begin(kvstow_store *store, const kvstow_layout *layout,
                                    const kvs_prompt *prompt, const uint64_t *running_bytes,
                                    kvstow_operation **park);
-kvstow_status kvs_store_set_pin(kvstow_store *store, const kvstow_layout *layout,
-                                const kvs_prompt *prompt, bool pinned);
-kvstow_status kvs_store_remove(kvstow_store *store, const kvstow_layout *layout,
-                               const kvs_prompt *prompt);
-kvstow_status kvs_store_purge(kvstow_store *store, const kvstow_layout *layout,
-                              const kvs_prompt *prompt, uint64_t position);
+
+typedef enum kvs_action {
+    KVS_PIN,
+    KVS_UNPIN,
+    KVS_REMOVE,
+    KVS_PURGE
+} kvs_action;
+
+/* The same for those four calls. Only a purge reads `position`, and may have no prompt. */
+kvstow_status kvs_store_act(kvstow_store *store, kvs_action what, const kvstow_layout *layout,
+                            const kvs_prompt *prompt, uint64_t position);
 
 /* Purges a whole layout whose description is lost. `purge_disk` is the disk tier's part. */
 kvstow_status kvs_store_purge_digest(kvstow_store *store, const kvs_digest *layout,

@@ -140,9 +140,7 @@ kvstow_status kvs_disk_match(kvs_tier *tier, const kvs_path *path, bool lease, k
     holding->lease = asked.lease;
     if (status) {
         kvs_disk_release(tier, asked.lease);
-        kvs_free(holding->segments);
-        kvs_free(holding->checkpoints);
-        *holding = (kvs_holding){0};
+        kvs_holding_free(holding);
     }
     return status;
 }
