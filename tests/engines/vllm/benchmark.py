@@ -1,27 +1,36 @@
 """Times vLLM with kvstow, with its peers and with no connector, and checks what each answers.
 
 Run it in an environment that has vLLM, kvstow and, for that contender, LMCache. Each contender gets
-fresh engines, one after the other, with the same RAM budget. docs/vllm.md describes the cases.
+fresh engines with the same RAM budget. Three are up at once, and are timed in turn while the others
+idle. docs/vllm.md describes the cases.
 """
 
 import argparse
 import contextlib
 import json
 import math
+import multiprocessing
 import os
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import models
 
-CONTENDERS = ("none", "kvstow", "kvstow-raw", "offloading", "lmcache")
-PEERS = ("offloading", "lmcache")
 # RAM, as a share of the chats' state. The first is all of it, with some to spare.
-ROOMS = (1.25, 0.8)
+ROOMY, TIGHT = 1.25, 0.8
+# Peers evict by LRU, or by ARC if their name says so.
+PEERS = ("offloading", "lmcache", "offloading-arc", "lmcache-arc")
+RUNS = [
+    *((name, ROOMY) for name in ("offloading", "lmcache", "kvstow", "none", "kvstow-raw")),
+    *((name, TIGHT) for name in ("kvstow", "kvstow-raw", *PEERS)),
+]
+AT_ONCE = 3
+FIRST_TOKEN_ROUNDS = 7
 LLAMA_8B = {
     "hidden_size": 4096,
     "intermediate_size": 14336,
@@ -33,7 +42,7 @@ LLAMA_8B = {
     "max_position_embeddings": 32768,
 }
 SIZES = {
-    "gpu": {"long": 16129, "clients": 64, "first": 2048, "question": 256, "reply": 64, "turns": 5},
+    "gpu": {"long": 16129, "clients": 64, "first": 1536, "question": 64, "reply": 64, "turns": 5},
     "cpu": {"long": 1025, "clients": 12, "first": 384, "question": 120, "reply": 8, "turns": 3},
 }
 QUIET = {
@@ -51,7 +60,7 @@ def free_port():
 
 
 @contextlib.contextmanager
-def lmcache_server(ram, log):
+def lmcache_server(ram, policy, log):
     port, gibibytes = free_port(), f"{ram / 2**30:.2f}"
     flags = {
         "host": "127.0.0.1",
@@ -60,19 +69,17 @@ def lmcache_server(ram, log):
         "http-port": free_port(),
         "l1-size-gb": gibibytes,
         "l1-init-size-gb": math.floor(ram / 2**30) or 1,
-        "eviction-policy": "LRU",
+        "eviction-policy": policy.upper(),
+        # By default it would use only 0.6 to 0.8 of its RAM.
+        "eviction-trigger-watermark": 0.95,
+        "eviction-ratio": 0.05,
+        "max-cpu-workers": 4,
     }
-    command = [sys.executable, "-m", "lmcache.cli.main", "server"]
+    command = [sys.executable, "-m", "lmcache.cli.main", "server", "--disable-observability"]
     command += [f"--{name}={value}" for name, value in flags.items()]
     with subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
-            while server.poll() is None:
-                with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.5)
-            else:
-                raise subprocess.CalledProcessError(server.returncode, command)
-            yield port
+            yield port  # The engine waits for it.
         finally:
             server.kill()
 
@@ -86,37 +93,79 @@ def connector(contender, ram, log):
             "kv_connector_extra_config": settings,
         } | more
 
+    policy = "arc" if contender.endswith("-arc") else "lru"
     if contender == "none":
         yield None
-    elif contender == "offloading":
-        yield of("OffloadingConnector", {"cpu_bytes_to_use": ram, "block_size": 256})
-    elif contender == "lmcache":
-        with lmcache_server(ram, log) as port:
-            settings = {"lmcache.mp.host": "tcp://127.0.0.1", "lmcache.mp.port": port}
+    elif contender.startswith("offloading"):
+        settings = {"cpu_bytes_to_use": ram, "block_size": 256, "eviction_policy": policy}
+        yield of("OffloadingConnector", settings)
+    elif contender.startswith("lmcache"):
+        with lmcache_server(ram, policy, log) as port:
+            settings = {"host": "tcp://127.0.0.1", "port": port, "eager_prefetch": True}
+            settings = {f"lmcache.mp.{name}": value for name, value in settings.items()}
             module = "lmcache.integration.vllm.lmcache_mp_connector"
             yield of("LMCacheMPConnector", settings, kv_connector_module_path=module)
     else:
         yield of("", {"ram": ram, "compression": contender == "kvstow"}) | models.CONNECTOR
 
 
-def measure(contender, room, job, folder):
-    """Runs one engine in a process of its own. None if it fails."""
-    name = f"{contender}-{room}"
-    cases = ["chats"] if room != ROOMS[0] else ["first_token", "chats", "unique"]
-    print(f"{name} ...", file=sys.stderr, flush=True)
-    with (folder / f"{name}.log").open("w") as log:
-        try:
-            with connector(contender, int(room * job["state_bytes"]), log) as transfer:
-                own = job | {"connector": transfer, "cases": cases}
-                command = [Path(__file__).with_name("benchmark_engine.py"), json.dumps(own)]
-                result = folder / f"{name}.json"
-                subprocess.run(
-                    [sys.executable, *command, result], stdout=log, stderr=log, check=True
-                )
-        except subprocess.CalledProcessError:
-            print(f"{name} failed; see {log.name}", file=sys.stderr)
-            return None
-    return json.loads(result.read_text())
+def send_output_to(path):
+    with open(path, "a") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+
+
+def call_in_engine(function, *arguments):
+    import benchmark_engine
+
+    return getattr(benchmark_engine, function)(*arguments)
+
+
+class Engine:
+    """benchmark_engine.py in a process of its own. After a failure, it gives no more figures."""
+
+    def __init__(self, contender, room, job, folder, stack):
+        self.run, self.figures = (contender, room), {}
+        self.log = folder / f"{contender}-{room}.log"
+        log = stack.enter_context(self.log.open("a"))
+        transfer = stack.enter_context(connector(contender, int(room * job["state_bytes"]), log))
+        spawn = multiprocessing.get_context("spawn")
+        self.process = stack.enter_context(
+            ProcessPoolExecutor(1, spawn, send_output_to, [self.log])
+        )
+        stack.callback(self.process.submit, call_in_engine, "stop")
+        self.last = self.process.submit(call_in_engine, "start", job | {"connector": transfer})
+
+    def call(self, *call):
+        if not self.last.exception():
+            self.last = self.process.submit(call_in_engine, *call)
+        return None if self.last.exception() else self.last.result()
+
+
+def measure(runs, job, folder):
+    """Gives each run's figures, or None if it failed."""
+    with contextlib.ExitStack() as stack:
+        engines = [Engine(*run, job, folder, stack) for run in runs]
+        started = [engine for engine in engines if not engine.last.exception()]
+        roomy = [engine for engine in started if engine.run[1] == ROOMY]
+        seeds = range(FIRST_TOKEN_ROUNDS + 1)
+        rounds = [[engine.call("first_token", seed) for engine in roomy] for seed in seeds]
+        for engine, own in zip(roomy, zip(*rounds, strict=True), strict=True):
+            engine.figures["first_token"] = summary(own) if all(own) else None
+        for case, chosen in ("chats", started), ("unique", roomy):
+            for engine in chosen:
+                engine.figures[case] = engine.call(case)
+    for engine in engines:
+        if failure := engine.last.exception():
+            print(f"{engine.run} failed: {failure}\nSee {engine.log}", file=sys.stderr)
+        engine.log.with_suffix(".json").write_text(json.dumps(engine.figures))
+    return {each.run: None if each.last.exception() else each.figures for each in engines}
+
+
+def summary(rounds):
+    """The first round only warms up."""
+    medians = {name: statistics.median(each[name] for each in rounds[1:]) for name in rounds[0]}
+    return medians | {"wrong": sum(each["wrong"] for each in rounds)}
 
 
 def distance(one, other):
@@ -142,7 +191,7 @@ def print_table(title, rows, ratio_of, against, better):
     for name, figures in rows.items():
         shown = ", ".join(f"{key} {value:.4g}" for key, value in figures.items())
         ratio = f"{figures[ratio_of] / better(rivals):.2f}" if rivals else "   -"
-        print(f"  {name:<11} {ratio}  {shown}")
+        print(f"  {name:<14} {ratio}  {shown}")
     return sum(figures["wrong"] for figures in rows.values())
 
 
@@ -151,18 +200,18 @@ def report(results):
 
     def case(name, room):
         rows = {who: dict(each[name]) for (who, at), each in results.items() if at == room and each}
-        reference = results["none", ROOMS[0]][name].get("answers")
+        reference = results["none", ROOMY][name].get("answers")
         for figures in rows.values() if reference else ():
             figures["wrong"] = wrong_answers(figures.pop("answers"), reference)
         return rows
 
     title = "First token from RAM; the ratio is to the faster peer"
-    wrong = print_table(title, case("first_token", ROOMS[0]), "ms", PEERS, min)
-    for room in ROOMS:
+    wrong = print_table(title, case("first_token", ROOMY), "ms", PEERS, min)
+    for room in ROOMY, TIGHT:
         title = f"Chats, with RAM for {room} of their state; the ratio is to the better peer"
         wrong += print_table(title, case("chats", room), "turns/s", PEERS, max)
     title = "Prompts that never repeat; the ratio is to no connector"
-    return wrong + print_table(title, case("unique", ROOMS[0]), "turns/s", ["none"], max)
+    return wrong + print_table(title, case("unique", ROOMY), "turns/s", ["none"], max)
 
 
 def plan(arguments, folder):
@@ -181,25 +230,25 @@ def plan(arguments, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "contenders", nargs="*", help=f"of {', '.join(CONTENDERS[1:])}; default: all"
-    )
+    known = [*dict.fromkeys(name for name, _ in RUNS if name != "none")]
+    parser.add_argument("contenders", nargs="*", help=f"of {', '.join(known)}; default: all")
     parser.add_argument("--model", help="with full attention; default: a Llama with random weights")
     parser.add_argument("--size", choices=SIZES, default="gpu", help="cpu only tries the script")
     parser.add_argument("--out", type=Path, help="a folder for the logs and the raw figures")
     arguments = parser.parse_args()
-    if unknown := set(arguments.contenders) - set(CONTENDERS):
+    if unknown := set(arguments.contenders) - set(known):
         parser.error(f"there is no contender {min(unknown)}")
     os.environ.update(QUIET)
     folder = arguments.out or Path(tempfile.mkdtemp(prefix="kvstow-vllm-"))
     folder.mkdir(parents=True, exist_ok=True)
     job = plan(arguments, folder)
-    results = {("none", ROOMS[0]): measure("none", ROOMS[0], job, folder)}
-    if not all(results.values()):
+    runs = [run for run in RUNS if run[0] in ("none", *(arguments.contenders or known))]
+    results = {}
+    for first in range(0, len(runs), AT_ONCE):
+        print(*runs[first : first + AT_ONCE], "...", file=sys.stderr, flush=True)
+        results |= measure(runs[first : first + AT_ONCE], job, folder)
+    if not results["none", ROOMY]:
         return 1
-    for contender in arguments.contenders or CONTENDERS:
-        for room in ROOMS if contender != "none" else ():
-            results[contender, room] = measure(contender, room, job, folder)
     return int(report(results) > 0 or not all(results.values()))
 
 

@@ -1,17 +1,15 @@
-"""One engine of benchmark.py: it takes a job as JSON, and writes its figures to a file."""
+"""One engine of benchmark.py, which calls `start`, the cases and `stop` in this process."""
 
-import json
 import random
 import statistics
-import sys
 import time
-from pathlib import Path
 
 import torch
 from vllm import LLM, SamplingParams
 
-FIRST_TOKEN_ROUNDS = 5
 UNIQUE_ROUNDS = 4
+
+llm, job = None, None
 
 
 class WorkerCalls:
@@ -49,10 +47,10 @@ def first_choices(output):
     return {token: each.logprob for token, each in output.outputs[0].logprobs[0].items()}
 
 
-def clear(llm):
+def clear():
     """Some connectors store only while the engine has work."""
     for _ in range(100):
-        time.sleep(0.3)
+        time.sleep(0.1)
         llm.generate({"prompt_token_ids": [5, 6]}, sampling(2), use_tqdm=False)
         if llm.reset_prefix_cache():
             llm.collective_rpc("wipe_blocks")
@@ -60,39 +58,38 @@ def clear(llm):
     raise RuntimeError("the connector does not let go of its blocks")
 
 
-def compression(llm):
+def compression():
     levels = {metric.name: getattr(metric, "value", 0) for metric in llm.get_metrics()}
     stored = levels.get("vllm:kvstow_ram_stored_bytes")
     return {"compression": levels["vllm:kvstow_ram_raw_bytes"] / stored} if stored else {}
 
 
-def first_token(llm, job):
+def first_token(seed):
     """A load is right only if it gives exactly what a hit in the GPU's own cache gives."""
 
     def ask(prompt):
-        start = time.perf_counter()
+        began = time.perf_counter()
         (output,) = llm.generate({"prompt_token_ids": prompt}, sampling(1), use_tqdm=False)
-        return (time.perf_counter() - start) * 1000, (
+        return (time.perf_counter() - began) * 1000, (
             output.num_cached_tokens,
             first_choices(output),
         )
 
-    rounds = []
-    for seed in range(FIRST_TOKEN_ROUNDS + 1):
-        prompt = text(job["long"], ("long", seed))
-        miss, hit = ask(prompt), ask(prompt)
-        clear(llm)
-        again = ask(prompt)
-        clear(llm)
-        rounds.append(
-            (again[0], miss[0], hit[0], again[1] != (hit if job["connector"] else miss)[1])
-        )
-    *times, wrong = zip(*rounds, strict=True)
-    medians = [statistics.median(each[1:]) for each in times]  # The first round warms up.
-    return dict(zip(("ms", "miss ms", "GPU hit ms"), medians, strict=True), wrong=sum(wrong))
+    prompt = text(job["long"], ("long", seed))
+    miss, hit = ask(prompt), ask(prompt)
+    clear()
+    again = ask(prompt)
+    clear()
+    wrong = again[1] != (hit if job["connector"] else miss)[1]
+    return {
+        "ms": again[0],
+        "miss ms": miss[0],
+        "GPU hit ms": hit[0],
+        "wrong": wrong,
+    } | compression()
 
 
-def converse(llm, prompts, reply):
+def converse(prompts, reply):
     """`prompts` has a list for each turn. A client sends its next when its last is answered."""
     engine, sent, waits, cached = llm.llm_engine, {}, [], 0
     answers = [[None] * len(turn) for turn in prompts]
@@ -102,7 +99,7 @@ def converse(llm, prompts, reply):
         prompt = {"prompt_token_ids": prompts[turn][client]}
         engine.add_request(f"{turn} {client}", prompt, sampling(reply))
 
-    start = time.perf_counter()
+    began = time.perf_counter()
     for client in range(len(prompts[0])):
         send(0, client)
     while engine.has_unfinished_requests():
@@ -114,33 +111,37 @@ def converse(llm, prompts, reply):
                 cached += output.num_cached_tokens
             if output.finished and turn + 1 < len(prompts):
                 send(turn + 1, client)
-    return {
-        "turns/s": len(waits) / (time.perf_counter() - start),
+    figures = {
+        "turns/s": len(waits) / (time.perf_counter() - began),
         "p99 first token ms": 1000 * statistics.quantiles(waits, n=100, method="inclusive")[-1],
         "cached": cached / sum(len(prompt) for turn in prompts for prompt in turn),
         "answers": answers,
     }
+    clear()
+    return figures | compression()
 
 
-def chats(llm, job):
+def chats():
     """The histories have scripted replies, so that every contender gets the same prompts."""
     histories = [text(job["first"], ("first", client)) for client in range(job["clients"])]
     prompts = []
     for turn in range(job["turns"]):
         prompts.append([history + text(job["question"], turn) for history in histories])
         histories = [prompt + text(job["reply"], ("reply", turn)) for prompt in prompts[-1]]
-    return converse(llm, prompts, job["reply"])
+    return converse(prompts, job["reply"])
 
 
-def unique(llm, job):
+def unique():
     prompts = [
         [text(job["first"], ("unique", turn, client)) for client in range(job["clients"])]
         for turn in range(UNIQUE_ROUNDS)
     ]
-    return converse(llm, prompts, job["reply"])
+    return converse(prompts, job["reply"])
 
 
-def main(job, result):
+def start(given):
+    global llm, job
+    job = given
     llm = LLM(
         job["model"],
         load_format="dummy" if job["random"] else "auto",
@@ -156,13 +157,10 @@ def main(job, result):
     )
     if job["random"]:
         llm.collective_rpc("draw_weights")
-    figures = {}
-    for case in (first_token, chats, unique):
-        if case.__name__ in job["cases"]:
-            clear(llm)
-            figures[case.__name__] = case(llm, job) | compression(llm)
-    Path(result).write_text(json.dumps(figures))
+    # Kernels for a crowd's shapes are compiled on first use.
+    converse([[text(job["question"], ("warm", each)) for each in range(job["clients"])]], 8)
 
 
-if __name__ == "__main__":
-    main(json.loads(sys.argv[1]), sys.argv[2])
+def stop():
+    if llm:
+        llm.llm_engine.engine_core.shutdown()

@@ -1,17 +1,15 @@
-"""Runs vLLM on the CPU, inside the tests' process, and keeps it from calling anyone."""
+"""Runs vLLM in the tests' process, on a GPU if there is one, and keeps it from calling anyone."""
 
 import os
 
 import pytest
+import torch
 
 from benchmark import QUIET
 
-os.environ.update(
-    QUIET,
-    VLLM_TARGET_DEVICE="cpu",
-    VLLM_CPU_OMP_THREADS_BIND="nobind",
-    VLLM_ENABLE_V1_MULTIPROCESSING="0",
-)
+os.environ.update(QUIET, VLLM_ENABLE_V1_MULTIPROCESSING="0")
+if not torch.cuda.is_available():
+    os.environ.update(VLLM_TARGET_DEVICE="cpu", VLLM_CPU_OMP_THREADS_BIND="nobind")
 
 
 def pytest_configure(config):

@@ -1,4 +1,4 @@
-"""The whole engine on the CPU. A load must give what a hit in vLLM's own prefix cache gives."""
+"""The whole engine. A load must give what a hit in vLLM's own prefix cache gives."""
 
 import contextlib
 import gc
@@ -18,8 +18,17 @@ from bucket import bucket, proxy  # noqa: F401
 from kvstow._model_files import SETTLING_NS
 from models import CONNECTOR, TRAINED, write_adapter, write_model
 
+HAS_GPU = torch.cuda.is_available()
+# Full CUDA graphs, and the CPU's size of block.
+ON_GPU = {
+    "enforce_eager": False,
+    "compilation_config": {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"},
+    "block_size": 128,
+    "additional_config": {"gdn_prefill_backend": "triton"},
+}
+
 pytestmark = pytest.mark.skipif(
-    not torch.cpu._is_avx512_supported(), reason="the CPU kernels are built for AVX-512"
+    not (HAS_GPU or torch.cpu._is_avx512_supported()), reason="the CPU kernels need AVX-512"
 )
 long = pytest.mark.long
 
@@ -60,7 +69,7 @@ class Engine:
             "max_num_seqs": 4,
             "kv_cache_memory_bytes": 64 << 20,
             "gpu_memory_utilization": 0.05,
-        }
+        } | (ON_GPU if HAS_GPU else {})
         settings = {"ram": "256MiB", "write_timeout": 5} | settings
         connector = CONNECTOR | {"kv_connector_extra_config": settings}
         self.llm = LLM(model, kv_transfer_config=connector, **defaults | arguments)
