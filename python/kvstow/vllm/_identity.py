@@ -3,12 +3,16 @@
 import hashlib
 import json
 import platform
+import time
+from pathlib import Path
 from typing import Any
 
 import torch
 import vllm
+from vllm import envs
 from vllm.platforms import current_platform
 
+from .._model_files import model_files, stamp
 from .._serving import Settings
 from ..errors import InvalidError
 from ._groups import Groups
@@ -28,6 +32,8 @@ _MEDIA_SETTINGS = (
     " video_pruning_method"
 )
 _ADAPTER_SETTINGS = "lora_dtype target_modules enable_tower_connector_lora"
+# These reorder the inside of a page, and may leave its shape as it is.
+_ENVIRONMENT = "VLLM_ROCM_SHUFFLE_KV_CACHE_LAYOUT VLLM_SSM_CONV_STATE_LAYOUT"
 
 # The loaders that read the model's own files.
 _FILE_FORMATS = (
@@ -47,12 +53,25 @@ def _plain(value: Any) -> Any:
     return sorted(map(str, value)) if isinstance(value, set | frozenset) else value
 
 
-def _model(model: Any, loading: Any, settings: Settings) -> dict[str, Any]:
+def _check_unchanged(path: Path, started_ns: int) -> None:
+    """vLLM has read the files long before kvstow does. What it downloads never changes."""
+    for file in model_files(path).values() if path.exists() else ():
+        if started_ns < stamp(file)[-1] <= time.time_ns():
+            raise InvalidError(
+                f"{file} was written while vLLM started, so kvstow cannot tell which weights it has"
+                ' loaded. Start it again, or give kvstow the setting "weights"'
+            )
+
+
+def _model(model: Any, config: Any, settings: Settings) -> dict[str, Any]:
+    loading = config.load_config
     if loading.load_format == "dummy":
         weights = f"random from {model.seed}".encode()
     elif loading.load_format in _FILE_FORMATS.split() or settings.weights:
         source = model.model_weights or model.model
         weights = settings.weights_digest(source, model.revision, loading.download_dir)
+        if not settings.weights:
+            _check_unchanged(Path(source), started_ns=int(config.instance_id))
     else:
         raise InvalidError(
             f"kvstow cannot see the weights that the load format {loading.load_format} reads. Give "
@@ -71,13 +90,13 @@ def _kernels(config: Any, groups: Groups) -> list[object]:
     return [backends, current_platform.device_name, current_platform.get_device_capability()]
 
 
-def identity(config: Any, groups: Groups, settings: Settings) -> bytes:
+def identity(config: Any, groups: Groups, settings: Settings, tensors: dict[str, Any]) -> bytes:
     models = [config.model_config]
     if draft := getattr(config.speculative_config, "draft_model_config", None):
         models.append(draft)
     described = {
         "release": vllm.__version__,
-        "models": [_plain(_model(model, config.load_config, settings)) for model in models],
+        "models": [_plain(_model(model, config, settings)) for model in models],
         "settings": {
             part: _pick(getattr(config, part), names) for part, names in _SETTINGS.items()
         },
@@ -85,6 +104,9 @@ def identity(config: Any, groups: Groups, settings: Settings) -> bytes:
         "adapters": _pick(config.lora_config, _ADAPTER_SETTINGS),
         "groups": [repr(group) for group in groups],
         "kernels": _kernels(config, groups),
+        "environment": _pick(envs, _ENVIRONMENT),
+        # Kernels may see a block as several smaller ones, which changes the order of its bytes.
+        "pages": [tensors[name].shape[1:] for group in groups for name in group.specs],
     }
     return hashlib.sha256(
         json.dumps(_plain(described), sort_keys=True, default=str).encode()

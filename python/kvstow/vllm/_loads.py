@@ -126,7 +126,8 @@ class Loads:
             table[: end // group.block_tokens][-1 if group.recurrent else 0 :]
             for group, table in zip(self._groups, blocks, strict=True)
         )
-        step.loads[lookup.number] = Load(request.request_id, tables, lookup.first_token, end)
+        epoch = self._prefixes.epoch
+        step.loads[lookup.number] = Load(request.request_id, tables, lookup.first_token, end, epoch)
         lookup.deadline = time.monotonic() + self._timeout
         self._loading[request.request_id] = lookup
         return end

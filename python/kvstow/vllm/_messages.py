@@ -31,6 +31,7 @@ def tables_of(groups: Iterable[Sequence[Any]]) -> Tables:
 class Prefix(NamedTuple):
     keys: list[bytes]  # vLLM's hash of each page, which also covers all earlier ones.
     salt: bytes
+    epoch: int
 
 
 class Load(NamedTuple):
@@ -38,6 +39,7 @@ class Load(NamedTuple):
     tables: Tables
     first_token: int
     end_token: int
+    epoch: int
 
 
 @dataclass
@@ -49,9 +51,10 @@ class Step(KVConnectorMetadata):
     parks: dict[int, tuple[Prefix, Tables]] = field(default_factory=dict)
     releases: list[int] = field(default_factory=list)
     cancels: list[int] = field(default_factory=list)
+    computing_epoch: int = 0  # Also 0 if the step computes nothing.
 
     def has_work(self) -> bool:
-        return any(vars(self).values())
+        return bool(self.finds or self.loads or self.parks or self.releases or self.cancels)
 
 
 class Found(NamedTuple):

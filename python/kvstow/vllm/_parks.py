@@ -44,6 +44,7 @@ class Parks:
         self._progress: dict[str, _Progress] = {}
         self._ended: list[tuple[_Progress, int, Blocks]] = []
         self._parks: dict[int, _Park] = {}
+        self.is_stopped = False
 
     def requests(self) -> Iterator[Any]:
         return (park.request for park in self._parks.values())
@@ -72,8 +73,9 @@ class Parks:
                 if end > progress.parked:
                     self._park(progress, end, self._blocks_of(request_id), step)
         offers = scheduled.kv_connector_block_state.boundary_state_offloads
-        for request_id, offered in offers.items():
-            for end in sorted({end for _, _, end in offered}):
+        # A request that has ended still makes offers while another connector keeps its blocks.
+        for request_id in [each for each in offers if each in self._progress]:
+            for end in sorted({end for _, _, end in offers[request_id]}):
                 self._park(self._progress[request_id], end, self._blocks_of(request_id), step)
         for progress, end, blocks in self._ended:
             for position in range(end, progress.parked, -self._prefixes.page_tokens):
@@ -113,9 +115,9 @@ class Parks:
         return [list(table) for table in self._manager.get_blocks(request_id).blocks]
 
     def _park(self, progress: _Progress, end: int, tables: Blocks, step: Step) -> bool:
-        """False if the model has recurrent state, and vLLM has not kept that of this position."""
+        """False if there is none, as when vLLM has not kept this position's recurrent state."""
         request = progress.request
-        if end % self._prefixes.page_tokens:
+        if self.is_stopped or end % self._prefixes.page_tokens:
             return False
         blocks: Blocks = []
         for index, (group, table) in enumerate(zip(self._groups, tables, strict=True)):

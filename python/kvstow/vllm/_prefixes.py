@@ -46,12 +46,18 @@ class Prefixes:
         self._hashes_per_page = page_tokens // hashed_tokens
         self._started_ns = time.time_ns()
         self._run = os.urandom(16)
-        self._salt = b""
+        self._salt, self.epoch = b"", 0
         self._adapters: dict[str, _Adapter] = {}
+        self._paths_by_id: dict[int, set[str]] = {}
 
     def start_afresh(self) -> None:
         """From now on, shares nothing with earlier requests or with any other engine."""
-        self._salt = os.urandom(16)
+        self._salt, self.epoch = os.urandom(16), self.epoch + 1
+
+    def note_adapter(self, lora: Any) -> None:
+        """vLLM runs whichever adapter it has loaded under an id, whatever the request's path."""
+        if lora:
+            self._paths_by_id.setdefault(lora.lora_int_id, set()).add(lora.lora_path)
 
     def end(self, request: Any, limit: int) -> int:
         """The last position up to `limit` that has a name."""
@@ -67,12 +73,14 @@ class Prefixes:
         step = self._hashes_per_page
         keys = request.block_hashes[step - 1 : end // self.hashed_tokens : step]
         lora = request.lora_request
-        return Prefix(keys, self._salt + self._adapter_salt(lora) if lora else self._salt)
+        salt = self._salt + self._adapter_salt(lora) if lora else self._salt
+        return Prefix(keys, salt, self.epoch)
 
     def _adapter_salt(self, lora: Any) -> bytes:
         if not (adapter := self._adapters.get(lora.lora_path)):
             adapter = self._adapters[lora.lora_path] = _Adapter(lora.lora_path, self._started_ns)
-        if digest := adapter.digest():
+        paths = self._paths_by_id[lora.lora_int_id]
+        if len(paths) == 1 and (digest := adapter.digest()):
             return digest
-        private = self._run, lora.lora_int_id, adapter.stamps()
+        private = self._run, lora.lora_int_id, len(paths), adapter.stamps()
         return hashlib.sha256(repr(private).encode()).digest()

@@ -13,6 +13,7 @@ from ..errors import CancelledError, MissError, NoRoomError, TooShortError
 from ..layout import Layout
 from ..prompt import Prompt
 from . import _pages
+from ._epochs import Epochs
 from ._events import moved_from
 from ._groups import Groups
 from ._identity import identity
@@ -44,7 +45,7 @@ class Worker:
         ]
         shard_index, shard_count = _shard(config.parallel_config, cache.kv_tp_replicas)
         layout = Layout(
-            identity(config, groups, settings),
+            identity(config, groups, settings, tensors),
             [region for region, _ in layers],
             name=f"{config.model_config.served_model_name} in vLLM",
             generation=settings.generation,
@@ -62,6 +63,7 @@ class Worker:
         self._key_bytes = 0
         self._loading: dict[int, str] = {}
         self._report = Report()
+        self.epochs = Epochs()
 
     def _open(self, settings: Settings, layout: Layout, places: list[Any]) -> None:
         self._store = settings.open()
@@ -87,17 +89,17 @@ class Worker:
 
     def start(self, step: Step) -> None:
         """The copies wait for all that the current stream holds."""
+        limit = self.epochs.limit
         for number, prefix in step.finds.items():
             # With the hit in RAM first, no blocks are taken while a disk or a bucket is read.
-            self._pool.find(number, self._prompt(prefix), prefetch=True)
+            self._pool.find(number, self._prompt(prefix), limit=limit(prefix.epoch), prefetch=True)
         for number, load in step.loads.items():
             self._loading[number] = load.request_id
-            tables = self._own(load.tables)
-            self._pool.resume(
-                number, tables, first_token=load.first_token, end_token=load.end_token
-            )
+            tables, end = self._own(load.tables), limit(load.epoch, load.end_token)
+            self._pool.resume(number, tables, first_token=load.first_token, end_token=end)
         for number, (prefix, tables) in step.parks.items():
-            self._pool.park(number, self._prompt(prefix), self._own(tables), what_fits=True)
+            prompt, end = self._prompt(prefix), limit(prefix.epoch)
+            self._pool.park(number, prompt, self._own(tables), end_token=end, what_fits=True)
         self._pool.submit()
         for number in step.releases:
             self._pool.release(number)

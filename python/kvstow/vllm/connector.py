@@ -10,6 +10,7 @@ before it. So they run beside the pass, outside any CUDA graph, and touch no blo
 from collections.abc import Iterable
 from typing import Any
 
+from vllm.config import get_current_vllm_config_or_none
 from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorBase_V1, SupportsHMA
 from vllm.v1.metrics.cache_hit_source import CacheHitSource
 
@@ -33,6 +34,25 @@ _SOURCES = {
 }
 
 
+def _check_ram(parallel: Any, given: dict[str, Any]) -> None:
+    """The replicas of a dense model are not told how many they are, so they cannot divide it."""
+    if parallel.data_parallel_index >= parallel.data_parallel_size and given.get("ram") is None:
+        raise InvalidError(
+            'with --data-parallel-size, give kvstow the setting "ram", which each replica of a '
+            "dense model takes whole. By default each would take a quarter of the memory"
+        )
+
+
+def _check_outer_policy(transfer: Any) -> None:
+    """Inside a MultiConnector, the policy that counts is in a configuration that is not ours."""
+    outer = getattr(get_current_vllm_config_or_none(), "kv_transfer_config", None) or transfer
+    if outer.kv_connector == "MultiConnector" and outer.kv_load_failure_policy != "recompute":
+        raise InvalidError(
+            'a MultiConnector with kvstow needs "kv_load_failure_policy": "recompute", or a fault '
+            "in the cache would fail a request"
+        )
+
+
 class KvstowConnector(KVConnectorBase_V1, SupportsHMA):
     supports_transfer_polling = True
     # A park that is dropped costs only a later miss.
@@ -45,11 +65,13 @@ class KvstowConnector(KVConnectorBase_V1, SupportsHMA):
         self._timeout = given.pop("load_timeout", _LOAD_TIMEOUT)
         if not isinstance(self._timeout, int | float) or not self._timeout > 0:
             raise InvalidError(f"load_timeout must be more than 0 seconds, not {self._timeout!r}")
+        _check_ram(parallel, given)
         self._settings = Settings(given, ranks=parallel.world_size * parallel.data_parallel_size)
         self._groups = Groups.read(vllm_config, kv_cache_config)
         self._worker: Worker | None = None
         # By default vLLM would fail a request for a fault in its cache. It reads this after us.
         transfer.kv_load_failure_policy = "recompute"
+        _check_outer_policy(transfer)
 
     @classmethod
     def only_restores_canonical_kv(cls, kv_transfer_config: Any) -> bool:
@@ -69,6 +91,7 @@ class KvstowConnector(KVConnectorBase_V1, SupportsHMA):
         self._events: list[Any] = []
 
     def on_new_request(self, request: Any) -> None:
+        self._prefixes.note_adapter(request.lora_request)
         if self.may_load_async(request):
             self._loads.arrive(request, self._step)
 
@@ -100,6 +123,12 @@ class KvstowConnector(KVConnectorBase_V1, SupportsHMA):
         for request_id in self._loads.end_step(self._step):
             logger.warning("kvstow: %s is computed, as its state is too slow to come", request_id)
         step, self._step = self._step, Step()
+        if scheduler_output.total_num_scheduled_tokens:
+            step.computing_epoch = self._prefixes.epoch
+        if scheduler_output.has_sync_kv_loads and not self._parks.is_stopped:
+            # vLLM would learn of a failed load only after what rests on it has been parked.
+            logger.warning("kvstow stores nothing more, as another connector loads synchronously")
+            self._parks.is_stopped = True
         if self._kv_transfer_config.is_kv_producer:
             self._parks.plan(scheduler_output, self._step)
         return step
@@ -145,7 +174,9 @@ class KvstowConnector(KVConnectorBase_V1, SupportsHMA):
         """vLLM calls `start_load_kv` only after it has queued the pass, which copies would then
         wait for."""
         super().bind_connector_metadata(connector_metadata)
-        if self._worker and connector_metadata.has_work():
+        assert self._worker
+        self._worker.epochs.note_computing(connector_metadata.computing_epoch)
+        if connector_metadata.has_work():
             self._worker.start(connector_metadata)
 
     def start_load_kv(self, forward_context: Any, **kwargs: Any) -> None:

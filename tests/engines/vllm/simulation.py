@@ -17,7 +17,8 @@ import zlib
 import numpy
 import torch
 from vllm import SamplingParams
-from vllm.config import KVTransferConfig
+from vllm.config import KVTransferConfig, SpeculativeConfig, set_current_vllm_config
+from vllm.distributed.kv_transfer.kv_connector.factory import KVConnectorFactory as Factory
 from vllm.distributed.kv_transfer.kv_connector.utils import KVOutputAggregator
 from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorRole
 from vllm.engine.arg_utils import EngineArgs
@@ -31,8 +32,6 @@ from vllm.v1.outputs import KVConnectorOutput, ModelRunnerOutput
 from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output import StructuredOutputManager
 
-from kvstow.vllm import KvstowConnector
-from kvstow.vllm._messages import Step
 from models import CONNECTOR, write_config
 
 BLOCK = 16
@@ -99,13 +98,13 @@ class Rank:
             views = caches.create_kv_cache_views(*arguments, kernel_block)
             tensors |= zip(tensor.layers, views, strict=True)
             self.layers.append([view.view(torch.int32).numpy().view("u4") for view in views])
-        self.connector = KvstowConnector(config, KVConnectorRole.WORKER, cache)
+        with set_current_vllm_config(config):
+            self.connector = Factory.create_connector(config, KVConnectorRole.WORKER, cache)
         self.connector.register_kv_caches(tensors)
         self.unstarted = collections.deque()
 
     def start_copies(self, step, late):
         self.unstarted.append(pickle.loads(pickle.dumps(step)))
-        self.connector.bind_connector_metadata(Step())
         while self.unstarted and not late:
             self.connector.bind_connector_metadata(self.unstarted.popleft())
 
@@ -121,10 +120,16 @@ class Rank:
 
 class Simulation:
     def __init__(self, folder, kinds=("full",), *, blocks=200, ranks=1, layout="LBNHC", **more):
-        """`more` has `kernel_block`, `replicas`, `lateness`, `engine` arguments and settings."""
+        """`more` has `kernel_block`, `replicas`, `lateness`, `drafts`, `engine` arguments, settings
+        and `inside`, which has the fields of a MultiConnector around kvstow."""
         self.kinds, self.lateness = kinds, more.pop("lateness", 0)
+        self.drafts, outer = more.pop("drafts", 0), more.pop("inside", None)
         self.replicas, kernel_block = more.pop("replicas", 1), more.pop("kernel_block", None)
-        config = self._config(folder, ranks, more.pop("engine", {}), {"ram": "64MiB"} | more)
+        config = self._config(folder, ranks, more.pop("engine", {}), {"ram": "64MiB"} | more, outer)
+        if self.drafts:
+            config.speculative_config = SpeculativeConfig(
+                method="ngram", num_speculative_tokens=self.drafts, prompt_lookup_max=2
+            )
         config.cache_config.num_gpu_blocks, config.cache_config.kv_cache_layout = blocks, layout
         names = [[f"{kind}.{layer}" for layer in range(LAYERS)] for kind in kinds]
         groups, self.specs = zip(*map(make_group, kinds, names), strict=True)
@@ -149,9 +154,12 @@ class Simulation:
         init_none_hash(sha256)
 
     @staticmethod
-    def _config(folder, ranks, engine, settings):
+    def _config(folder, ranks, engine, settings, outer):
         role = settings.pop("kv_role", "kv_both")
         connector = CONNECTOR | {"kv_role": role, "kv_connector_extra_config": settings}
+        if outer is not None:
+            inner = {"kv_connector_extra_config": {"connectors": [connector]}}
+            connector = {"kv_connector": "MultiConnector", "kv_role": role} | inner | outer
         arguments = {
             "model": str(write_config(folder / "model")),
             "load_format": "dummy",
@@ -214,7 +222,8 @@ class Simulation:
             rank.memory.zero_()
 
     def stores(self):
-        return [rank.connector._worker._store for rank in self.ranks]
+        connectors = (getattr(r.connector, "_connectors", [r.connector])[0] for r in self.ranks)
+        return [connector._worker._store for connector in connectors]
 
     def close(self):
         for rank in self.ranks:
@@ -224,14 +233,18 @@ class Simulation:
         for rank in self.ranks:
             rank.start_copies(scheduled.kv_connector_metadata, self.random.random() < self.lateness)
         ids = list(scheduled.num_scheduled_tokens)
-        sampled = [self._forward(id, scheduled.num_scheduled_tokens[id]) for id in ids]
+        drafted = scheduled.scheduled_spec_decode_tokens
+        sampled = [
+            self._forward(id, count, len(drafted.get(id, ())))
+            for id, count in scheduled.num_scheduled_tokens.items()
+        ]
         output = ModelRunnerOutput(req_ids=ids, sampled_token_ids=sampled, **self._indexes(ids))
         outputs = [copy.copy(output) for _ in self.ranks]
         for rank, output in zip(self.ranks, outputs, strict=True):
             output.kv_connector_output = rank.results()
         output = self.aggregator.aggregate(outputs)
         if stats := output.kv_connector_output.kv_connector_stats:
-            self.figures.update(stats.data)
+            self.figures.update(stats.data.get("KvstowConnector", stats).data)
         return output
 
     @staticmethod
@@ -240,20 +253,23 @@ class Simulation:
             return {}
         return {"req_id_to_index": {id: index for index, id in enumerate(ids)}}
 
-    def _forward(self, id, count):
+    def _forward(self, id, count, drafts):
         request, tokens = self.scheduler.requests[id], self.tokens[id]
-        end = request.num_computed_tokens
+        # The scheduler has yet to learn which drafts the last step has rejected.
+        start = min(request.num_computed_tokens - count, len(tokens) - 1)
         self.computed[id] += count
-        states = chain(tokens[:end], request.cache_salt)
+        accepted = self.random.randint(0, drafts) if drafts else 0
+        known, end = len(tokens), start + count - drafts + accepted
+        tokens += self.random.choices(range(1000), k=accepted)
+        states = chain(tokens[:end] + [1000] * (drafts - accepted), request.cache_salt)
         tables = self.scheduler.kv_cache_manager.get_block_ids(id)
         for rank, group in itertools.product(self.ranks, range(len(self.kinds))):
             for index, layer in enumerate(rank.layers[group]):
                 own = states + (rank.index // self.replicas * 100 + group * 10 + index)
-                self._attend(group, layer, numpy.array(tables[group]), own, end - count)
-        if end < request.num_tokens:
-            return []
-        tokens[end:] = [int(states[-1]) % 1000]
-        return tokens[end:]
+                self._attend(group, layer, numpy.array(tables[group]), own, start)
+        if end == len(tokens):
+            tokens.append(int(states[end - 1]) % 1000)
+        return tokens[known:]
 
     def _attend(self, group, layer, table, states, start):
         """`layer` is [the kernel's blocks, heads, tokens, words]."""

@@ -3,6 +3,7 @@
 import importlib
 import random
 import time
+from unittest import mock
 
 import pytest
 import torch
@@ -11,10 +12,11 @@ from vllm.distributed.kv_events import BlockRemoved, BlockStored
 from vllm.lora.request import LoRARequest
 from vllm.multimodal.inputs import MultiModalFeatureSpec, PlaceholderRange
 from vllm.v1.request import RequestStatus
+from vllm.v1.worker.gpu_worker import Worker
 
 import kvstow
 from bucket import bucket, proxy  # noqa: F401
-from kvstow.vllm import _loads, _pages, _prefixes
+from kvstow.vllm import KvstowConnector, _loads, _pages, _prefixes
 from kvstow.vllm._groups import Group
 from models import write_adapter
 from simulation import BLOCK, Simulation, make_group
@@ -27,6 +29,7 @@ MODELS = {
     "recurrent": {"kinds": ("state",)},
     "two block sizes": {"kinds": ("wide", "window")},
 }
+SPECULATIVE = {f"{name}, drafts": MODELS[name] | {"drafts": 3} for name in ("full", "window")}
 LAYOUTS = {
     **{name: {"layout": name} for name in ("LBHNC", "LHBNC", "BLHNC", "BLNHC", "BHLNC")},
     "split blocks": {"kernel_block": BLOCK // 2},
@@ -90,6 +93,17 @@ def test_the_next_turn_loads_the_last_reply(start, model):
     assert engine.loaded(history) == (400 // engine.page * engine.page if keeps_reply else 96)
 
 
+@of_each(SPECULATIVE)
+def test_the_state_of_rejected_drafts_is_never_loaded(start, model):
+    engine = start(**model)
+    turns = [engine.add(text(100 + seed, seed), reply=450) for seed in range(8)]
+    engine.run()
+    for turn in turns:
+        assert engine.computed[turn.request_id] > turn.num_tokens + 100
+        whole_blocks = (turn.num_tokens - 1) // BLOCK * BLOCK
+        assert engine.loaded([*turn.all_token_ids, 1, 2], reply=1) == whole_blocks
+
+
 @of_each({name: MODELS[name] for name in ("full", "window", "local")})
 def test_a_branch_loads_what_it_shares_beyond_the_gpus_own_hit(start, model):
     engine = start(**model)
@@ -102,7 +116,7 @@ def test_a_branch_loads_what_it_shares_beyond_the_gpus_own_hit(start, model):
     assert engine.figures["resumed_bytes"] <= 2 * copied
 
 
-@of_each(MODELS)
+@of_each(MODELS | SPECULATIVE)
 @pytest.mark.parametrize("ram", ["64MiB", "600KiB"])
 def test_chats_go_on_rightly_under_preemption_and_aborts(start, model, ram):
     engine = start(
@@ -246,21 +260,36 @@ def test_an_adapter_is_known_by_its_content(start, tmp_path, monkeypatch):
     assert loaded(start(dir=tmp_path / "store")) == 0
 
 
+def test_an_id_that_has_named_two_adapters_shares_nothing(start, tmp_path, monkeypatch):
+    """vLLM goes on with the first one's weights."""
+    monkeypatch.setattr(_prefixes, "SETTLING_NS", -10_000_000)
+    one, two = (LoRARequest(f"{n}", 1, write_adapter(tmp_path / f"{n}", n)) for n in (1, 2))
+    first = start(dir=tmp_path / "store")
+    first.loaded(text(5), lora_request=one)
+    first.loaded(text(330), lora_request=two)
+    flush(first)
+    assert start(dir=tmp_path / "store").loaded(text(330), lora_request=two) == 0
+
+
 @pytest.mark.parametrize(
     "other",
     [
         {"generation": 1},
         {"layout": "LBHNC"},
+        {"kernel_block": BLOCK // 2},
         {"ranks": 2},
+        {"environment": "VLLM_ROCM_SHUFFLE_KV_CACHE_LAYOUT"},
         {"engine": {"seed": 5}},
         {"engine": {"hf_overrides": {"rms_norm_eps": 0.1}}},
     ],
     ids=str,
 )
-def test_an_engine_that_computes_other_bytes_misses(start, tmp_path, other):
+def test_an_engine_that_computes_other_bytes_misses(start, tmp_path, monkeypatch, other):
     first = start(dir=tmp_path / "store")
     first.loaded(text(330))
     flush(first)
+    if "environment" in other:
+        monkeypatch.setenv(other.pop("environment"), "1")
     assert start(dir=tmp_path / "store", **other).loaded(text(330)) == 0
 
 
@@ -292,6 +321,83 @@ def test_after_a_reset_nothing_is_shared_with_the_old_weights(start, tmp_path):
     assert [engine.loaded(text(330, seed=1)) for _ in range(2)] == [0, 320]
     flush(engine)
     assert start(dir=tmp_path / "store").loaded(text(330, seed=1)) == 0
+
+
+def replace_weights():
+    Worker.reload_weights(mock.MagicMock(), is_checkpoint_format=False)
+
+
+def test_weights_that_are_replaced_without_a_reset_neither_load_nor_park(start, tmp_path):
+    engine = start(dir=tmp_path / "store")
+    engine.loaded(text(330))
+    engine.clear()
+    found = engine.add(text(330))
+    engine.run(until=lambda: not engine.scheduler.connector._loads._unanswered)
+    replace_weights()
+    engine.run()
+    assert engine.computed[found.request_id] == 333
+    assert [engine.loaded(text(330, seed)) for seed in (0, 1, 1)] == [0, 0, 0]
+    flush(engine)
+    later = start(dir=tmp_path / "store")
+    assert [later.loaded(text(330, seed)) for seed in (0, 1)] == [320, 0]
+
+
+def test_a_reset_just_before_new_weights_keeps_the_cache_on(start):
+    engine = start()
+    for _ in range(2):
+        assert engine.scheduler.reset_prefix_cache(reset_connector=True)
+        replace_weights()
+        assert [engine.loaded(text(330)) for _ in range(2)] == [0, 320]
+    replace_weights()
+    assert engine.loaded(text(330)) == 0
+
+
+def test_weights_that_are_written_during_the_start_are_refused(start, tmp_path, monkeypatch):
+    def register_late(connector, tensors):
+        time.sleep(0.02)
+        weights.write_bytes(b"others")
+        register(connector, tensors)
+
+    (tmp_path / "model").mkdir()
+    (weights := tmp_path / "model/model.safetensors").write_bytes(b"weights")
+    start(engine={"load_format": "auto"})
+    register = KvstowConnector.register_kv_caches
+    monkeypatch.setattr(KvstowConnector, "register_kv_caches", register_late)
+    with pytest.raises(kvstow.InvalidError, match=r"model\.safetensors was written while"):
+        start(engine={"load_format": "auto"})
+
+
+@of_each({name: MODELS[name] for name in ("full", "hybrid")})
+def test_it_works_inside_a_multi_connector(start, monkeypatch, model):
+    engine = start(**model, inside={"kv_load_failure_policy": "recompute"})
+    assert [engine.loaded(text(330)) for _ in range(2)] == [0, 320]
+
+    # As if another connector were sending a request's blocks, which vLLM then keeps for it.
+    offers = {"ended": [(0, 1, BLOCK)]}
+    monkeypatch.setattr(
+        engine.scheduler.kv_cache_manager, "take_boundary_state_offloads", lambda: offers
+    )
+    assert engine.loaded(text(330)) == 320
+
+
+def test_nothing_is_parked_beside_a_connector_that_loads_synchronously(start, monkeypatch):
+    def with_a_load(scheduled):
+        scheduled.has_sync_kv_loads = True
+        return build(scheduled)
+
+    engine = start()
+    engine.loaded(text(330))
+    build = engine.scheduler.connector.build_connector_meta
+    monkeypatch.setattr(engine.scheduler.connector, "build_connector_meta", with_a_load)
+    assert [engine.loaded(text(650)) for _ in range(2)] == [320, 320]
+
+
+def test_replicas_that_cannot_divide_the_default_budget_need_one(start):
+    engine = start(ram=None)
+    config = engine.scheduler.vllm_config
+    config.parallel_config.data_parallel_index = 1
+    with pytest.raises(kvstow.InvalidError, match=r'--data-parallel-size.*"ram"'):
+        KvstowConnector(config, engine.scheduler.connector.role, engine.scheduler.kv_cache_config)
 
 
 def test_a_request_for_the_prompts_log_probabilities_is_computed(start):
@@ -338,6 +444,7 @@ def test_events_tell_what_ram_has(start):
         ({"kinds": ("state", "window")}, "recurrent layers beside sliding windows"),
         ({"engine": {"enable_prefix_caching": False}}, "--enable-prefix-caching"),
         ({"engine": {"load_format": "tensorizer"}}, 'tensorizer.*"weights"'),
+        ({"inside": {}}, 'MultiConnector.*"kv_load_failure_policy": "recompute"'),
         ({"rma": "1GiB"}, "no setting 'rma'"),
         ({"ram": "much"}, "ram: .*much"),
         ({"load_timeout": "soon"}, "load_timeout"),
