@@ -26,6 +26,12 @@ _DECIDING = re.compile(
         )
     )
 )
+_ENVIRONMENT = (
+    "SGLANG_PP_LAYER_PARTITION",
+    "SGLANG_AITER_KV_CACHE_LAYOUT",
+    "SGLANG_DSV4_KV_LAYOUT",
+    "SGLANG_DSV4_COMPRESSED_KV_LAYOUT",
+)
 # Arguments that name a file whose content counts.
 _FILES = ("quantization_param_path", "decrypted_config_file", "decrypted_draft_config_file")
 # With these the weights do not come from the model's files, though some may lie there.
@@ -65,7 +71,7 @@ def engine_identity(arguments: Mapping[str, Any], settings: Settings) -> bytes:
         _weights(arguments, settings),
         _adapters(arguments),
         sorted(deciding.items()),
-        os.environ.get("SGLANG_PP_LAYER_PARTITION"),
+        [os.environ.get(name) for name in _ENVIRONMENT],
     )
     return hashlib.sha256(repr(facts).encode()).digest()
 

@@ -7,16 +7,20 @@ import os
 os.environ.update(SGLANG_HOST_IP="127.0.0.1", GLOO_SOCKET_IFNAME="lo", DO_NOT_TRACK="1")
 # Its other prefix tree is compiled against the one release of PyTorch that it pins.
 os.environ["SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND"] = "python"
+# With several ranks it would compile a kernel in the first request, which takes minutes.
+os.environ["TORCHDYNAMO_DISABLE"] = "1"
 
 import torch
 
 torch.cpu.Stream.synchronize = lambda self: None
 
+from sglang.srt.distributed.device_communicators import pynccl
 from sglang.srt.layers.rotary_embedding import base as rotary
 from sglang.srt.mem_cache.pool_host import common, mha
 
 # On a Mac it uses plain PyTorch too.
 rotary._is_mps = True
+pynccl.NCCLLibrary = None  # PyTorch brings it along, but the ranks must do without.
 common._cuda_host_register = common._cuda_host_unregister = lambda *arguments, **named: None
 
 

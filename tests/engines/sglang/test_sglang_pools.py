@@ -198,7 +198,7 @@ def test_ranks_share_latent_pages_but_neither_heads_nor_recurrent_state(attach):
         assert second.config.is_storage_writer
 
 
-def test_whatever_decides_the_bytes_keeps_state_apart(attach, tmp_path):
+def test_whatever_decides_the_bytes_keeps_state_apart(attach, tmp_path, monkeypatch):
     (adapter := tmp_path / "adapter").mkdir()
     files = adapter / "adapter_model.safetensors", tmp_path / "scales.json"
     for file in files:
@@ -224,6 +224,8 @@ def test_whatever_decides_the_bytes_keeps_state_apart(attach, tmp_path):
         assert hits() == 0
         file.write_bytes(original)
         assert hits() == 1
+    monkeypatch.setenv("SGLANG_AITER_KV_CACHE_LAYOUT", "vectorized_5d")
+    assert hits() == 0
 
 
 def test_what_is_unknown_is_refused_by_name(attach, monkeypatch):

@@ -165,3 +165,21 @@ def test_a_sliding_window_model_loads_only_its_window(tmp_path):
         server.flush()
         assert server.ask([*NUMBERS[:HEAD], 7]).cached == (0, 0)
         assert server.ask(NUMBERS).cached == (HEAD, HIT - HEAD)
+
+
+@pytest.mark.long
+def test_two_tensor_parallel_ranks_hit_only_what_both_have(tmp_path, monkeypatch):
+    monkeypatch.setenv("SGLANG_CPU_OMP_THREADS_BIND", "0|0")
+    model, folder = tiny_model(tmp_path / "model", transformers.LlamaConfig), tmp_path / "store"
+    arguments = "--skip-tokenizer-init", "--tp-size=2", "--disable-custom-all-reduce"
+    with Server(model, tmp_path, *arguments, ram="64MiB", dir=str(folder)) as server:
+        expected = own_hit(server, NUMBERS)
+        check_whole_hit(server, NUMBERS, expected)
+        files = stored_pages(folder, 2 * PAGES)
+    with Server(model, tmp_path, *arguments, ram="64MiB", dir=str(folder)) as server:
+        check_partial_hit(server, NUMBERS, expected)
+    damage(min(files))
+    with Server(model, tmp_path, *arguments, ram="64MiB", dir=str(folder)) as server:
+        answer = server.ask(NUMBERS)
+        assert answer.cached[1] < HIT
+        assert answer.log_probabilities == pytest.approx(expected.log_probabilities, abs=0.2)
