@@ -30,7 +30,7 @@ const kvs_coder *kvs_coder_at(size_t index)
 static void sample(const kvs_tile_shape *shape, const unsigned char *raw, uint32_t *keys)
 {
     for (uint32_t exponent = 0; exponent < KVS_EXPONENTS; exponent++)
-        keys[exponent] = kvs_rank_key(exponent & shape->exponent_mask, 0);
+        keys[exponent] = exponent & ~shape->exponent_mask ? 0 : kvs_rank_key(exponent, 0);
     const uint32_t step = kvs_sample_step(shape);
 #pragma GCC unroll 4
     for (uint32_t i = 0; i < shape->elements; i += step) {

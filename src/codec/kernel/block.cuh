@@ -44,7 +44,7 @@ __device__ void move_words(const kvstow_piece &piece, raw_tile &tile, unsigned l
     const unsigned run_words = piece.bytes / sizeof(Word), words = run_words * piece.count;
 #pragma unroll 1
     for (unsigned first = lane; first < words; first += in_flight * lanes) {
-        Word values[in_flight];
+        Word values[in_flight] = {};
         unsigned offsets[in_flight];
 #pragma unroll
         for (unsigned i = 0; i < in_flight; i++) {
@@ -65,6 +65,32 @@ __device__ void move_words(const kvstow_piece &piece, raw_tile &tile, unsigned l
     }
 }
 
+/* For one run that the lanes divide evenly, as most pages are. A full tile is then a single round
+ * of accesses, and memory's latency is paid once. */
+constexpr unsigned round_vectors = thread_bytes / sizeof(uint4);
+
+template <bool Gathering>
+__device__ void move_rounds(const kvstow_piece &piece, raw_tile &tile, unsigned lane, unsigned lanes)
+{
+    const unsigned step = lanes * sizeof(uint4);
+#pragma unroll 1
+    for (unsigned at = lane * sizeof(uint4); at < piece.bytes; at += round_vectors * step) {
+        uint4 *const theirs = reinterpret_cast<uint4 *>(piece.address + at);
+        uint4 values[round_vectors];
+#pragma unroll
+        for (unsigned i = 0; i < round_vectors; i++)
+            values[i] = Gathering ? load_once(theirs + i * lanes)
+                                  : tile.at<uint4>(piece.packed_offset + at + i * step);
+#pragma unroll
+        for (unsigned i = 0; i < round_vectors; i++) {
+            if (Gathering)
+                tile.at<uint4>(piece.packed_offset + at + i * step) = values[i];
+            else
+                store_once(theirs + i * lanes, values[i]);
+        }
+    }
+}
+
 /* The block splits into teams, and each takes one piece at a time. */
 template <bool Gathering>
 __device__ void move_pieces(const kvstow_piece *pieces, unsigned count, raw_tile &tile)
@@ -75,7 +101,10 @@ __device__ void move_pieces(const kvstow_piece *pieces, unsigned count, raw_tile
         const kvstow_piece piece = pieces[i];
         const uint64_t bits = piece.address | piece.packed_offset | piece.bytes |
                               (piece.count > 1 ? piece.stride | piece.packed_stride : 0);
-        if (bits % sizeof(uint4) == 0 && piece.count == 1)
+        if (bits % sizeof(uint4) == 0 && piece.count == 1 &&
+            (piece.bytes & (lanes * thread_bytes - 1)) == 0)
+            move_rounds<Gathering>(piece, tile, lane, lanes);
+        else if (bits % sizeof(uint4) == 0 && piece.count == 1)
             move_words<uint4, Gathering, true>(piece, tile, lane, lanes);
         else if (bits % sizeof(uint4) == 0)
             move_words<uint4, Gathering>(piece, tile, lane, lanes);

@@ -29,14 +29,16 @@ template <typename Word> __device__ void store_once(Word *word, Word value)
 }
 
 /* For a word through which one running block tells another something. */
-__device__ inline uint32_t load_shared_by_blocks(const volatile uint32_t *word)
+__device__ inline uint32_t load_shared_by_blocks(const uint32_t *word)
 {
-    return *word;
+    uint32_t value;
+    asm volatile("ld.relaxed.gpu.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+    return value;
 }
 
-__device__ inline void store_shared_by_blocks(volatile uint32_t *word, uint32_t value)
+__device__ inline void store_shared_by_blocks(uint32_t *word, uint32_t value)
 {
-    *word = value;
+    asm volatile("st.relaxed.gpu.u32 [%0], %1;" : : "l"(word), "r"(value) : "memory");
 }
 
 /* All threads of the warp must come to a shuffle. */
@@ -54,6 +56,13 @@ __device__ inline unsigned shuffle_xor(unsigned value, unsigned apart)
 __device__ inline unsigned permute(unsigned low, unsigned high, unsigned selector)
 {
     return __byte_perm(low, high, selector);
+}
+
+/* The table's word that one of four bytes numbers. A dot product gives its address in one step. */
+__device__ inline unsigned &word_by_byte(unsigned *table, unsigned bytes, unsigned byte)
+{
+    const unsigned start = __cvta_generic_to_shared(table);
+    return *static_cast<unsigned *>(__cvta_shared_to_generic(__dp4a(bytes, 4u << 8 * byte, start)));
 }
 
 /* Has the value worked out here. The compiler would else put that off until its first use, and keep
@@ -104,6 +113,11 @@ __device__ inline unsigned permute(unsigned low, unsigned high, unsigned selecto
 {
     const unsigned pairs = (selector & 0xff) | (selector & 0xff00) << 8;
     return __builtin_amdgcn_perm(high, low, (pairs | pairs << 4) & 0x07070707);
+}
+
+__device__ inline unsigned &word_by_byte(unsigned *table, unsigned bytes, unsigned byte)
+{
+    return table[bytes >> 8 * byte & 0xff];
 }
 
 __device__ inline void settle(unsigned &)

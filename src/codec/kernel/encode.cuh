@@ -1,5 +1,9 @@
-/* The kernel that gathers and codes. A block takes one tile, and writes the bytes that the CPU's
- * coders would, right after those of the tile before. */
+/* The kernel that gathers and codes. A block takes one tile at a time, and writes the bytes that
+ * the CPU's coders would, right after those of the tile before.
+ *
+ * The engine's kernels wait while it runs, so it spends as few instructions on an element as it
+ * can: one store to note that its exponent occurs, and one load of all that the exponent adds to
+ * the code. */
 #ifndef KVS_CODEC_KERNEL_ENCODE_CUH
 #define KVS_CODEC_KERNEL_ENCODE_CUH
 
@@ -8,256 +12,237 @@
 namespace codec
 {
 
-/* A thread stands for the exponent of its own number wherever exponents are ranked. */
+/* Exponents are plain numbers here, and a thread stands for that of its own number. */
 static_assert(threads == 256, "there is a thread for each exponent");
 
 struct encoder {
+    unsigned entries[threads]; /* By exponent: see entry_of_rank. At first, whether it occurs. */
+    unsigned sampled[threads]; /* By exponent. */
+    alignas(16) unsigned keys[threads]; /* Of those that get a rank, in no order. Then zeros. */
     raw_tile raw;
     alignas(16) unsigned ending[ending_words]; /* The coded tile from its tail on. */
-    unsigned sampled[threads];                 /* By exponent. */
-    unsigned rare_keys[threads];               /* Of those that occur, in no order. */
-    unsigned char lengths[threads]; /* By listed exponent. At first, whether it occurs. */
-    unsigned selectors[16];         /* By four marks: see list_marked. */
     unsigned sums[2][warps];
-    unsigned number, common, rare_count;
+    unsigned number, header, key_count;
     /* Registers are too scarce for these. */
     kvstow_tile tile;
     kvs_tile_shape shape;
 };
 
-template <unsigned Bytes>
-__device__ unsigned exponent_at(encoder &shared, const kvs_tile_shape &shape, unsigned offset)
-{
-    if constexpr (Bytes == 1)
-        return shared.raw.at<unsigned char>(offset) & shape.exponent_mask;
-    return shared.raw.at<unsigned short>(offset + Bytes - 2) >> exponent_shift(shape) &
-           shape.exponent_mask;
-}
+/* ---- Exponents ----------------------------------------------------------------------------- */
 
-template <unsigned Bytes> __device__ void sample(encoder &shared, const kvs_tile_shape &shape)
-{
-    const unsigned step = kvs_sample_step(&shape);
-    for (unsigned i = threadIdx.x * step; i < shape.elements; i += threads * step)
-        atomicAdd(&shared.sampled[exponent_at<Bytes>(shared, shape, i * Bytes)], 1);
-}
+/* Where an exponent lies in an element's highest two bytes, or in its only one. */
+template <unsigned Bytes> struct exponent_field {
+    unsigned shift, greatest;
 
-/* By one warp: returns the three commonest exponents, a byte each. */
-__device__ inline unsigned choose_common(const encoder &shared, const kvs_tile_shape &shape)
-{
-    unsigned keys[warps], common = 0, last = ~0u;
-#pragma unroll
-    for (unsigned i = 0; i < warps; i++) {
-        const unsigned exponent = i * warp_threads + threadIdx.x;
-        keys[i] = kvs_rank_key(exponent & shape.exponent_mask, shared.sampled[exponent]);
-    }
-#pragma unroll
-    for (unsigned rank = 0; rank < KVS_COMMON_RANKS; rank++) {
-        unsigned best = 0;
-#pragma unroll
-        for (unsigned i = 0; i < warps; i++)
-            best = max(best, keys[i] < last ? keys[i] : 0);
-#pragma unroll
-        for (unsigned apart = 1; apart < warp_threads; apart *= 2)
-            best = max(best, shuffle_xor(best, apart));
-        common |= (best & 0xff) << 8 * rank;
-        last = best;
-    }
-    return common;
-}
-
-/* Sets bit 7 of each byte that is not `value`. */
-__device__ inline unsigned differs(unsigned bytes, unsigned value)
-{
-    const unsigned change = bytes ^ value;
-    return ((change & 0x7f * every_byte) + 0x7f * every_byte) | change;
-}
-
-/* The permutation that lists the marked ones of four bytes, and above it their length in bits. */
-__device__ inline unsigned list_marked(unsigned marks)
-{
-    unsigned selector = 0x4444;
-    for (unsigned byte = 4; byte-- > 0;)
-        selector = marks >> byte & 1 ? (selector << 4 | byte) & 0xffff : selector;
-    return selector | __popc(marks) * 8 << 16;
-}
-
-/* A thread sorts its part of `raw` where it lies, 16 elements at a time: first their bytes of each
- * byte plane, and then 16 bytes of room for its list of rare exponents. A listed exponent is XORed
- * with the commonest, so that zeros can pad the list's last word. */
-template <unsigned Bytes> __device__ unsigned sorted_at(unsigned unit, unsigned byte)
-{
-    return threadIdx.x * thread_bytes + (unit * Bytes + byte) * 16;
-}
-
-template <unsigned Bytes> __device__ unsigned &listed(encoder &shared, unsigned word)
-{
-    return shared.raw.at<unsigned>(sorted_at<Bytes>(word / 4, Bytes - 1) + word % 4 * 4);
-}
-
-/* The rest of what a thread makes of its elements. */
-template <unsigned Bytes> struct planes {
-    static constexpr int most_bit_planes = Bytes == 1 ? 4 : Bytes == 2 ? 3 : 0;
-    unsigned bits[most_bit_planes + 1][thread_words<Bytes>];
-    unsigned low[thread_words<Bytes>], high[thread_words<Bytes>];
-    unsigned listed_bits, pending; /* The list's length, and its last word if that is not full. */
-
-    __device__ void add_bits(sixteen<Bytes> &sorted, const kvs_tile_shape &shape, unsigned unit)
+    __device__ explicit exponent_field(const kvs_tile_shape &shape)
     {
-#pragma unroll
-        for (int plane = 0; plane < most_bit_planes; plane++) {
-            const unsigned shift = 7 - bit_of_plane(shape, plane);
-#pragma unroll
-            for (unsigned four = 0; four < 4; four++)
-                bits[plane][unit / 2] += collect_bits(sorted.top(four) << shift)
-                                         << (unit % 2 * 16 + four * 4);
-        }
+        const unsigned lowest = __ffs(shape.exponent_mask) - 1;
+        shift = lowest + (Bytes == 1 ? 0 : exponent_shift(shape));
+        greatest = shape.exponent_mask >> lowest;
     }
 
-    /* `four` counts the thread's groups of four elements. All exponents are XORed as in the list.
-     */
-    __device__ void add_ranks(encoder &shared, unsigned four, unsigned exponents, unsigned second,
-                              unsigned third)
+    __device__ unsigned at(raw_tile &raw, unsigned element) const
     {
-        const unsigned later = differs(exponents, 0);
-        const unsigned lows = collect_bits(later & differs(exponents, third));
-        const unsigned highs = collect_bits(later & differs(exponents, second));
-        low[four / 8] += lows << four % 8 * 4;
-        high[four / 8] += highs << four % 8 * 4;
-
-        const unsigned selector = shared.selectors[lows & highs];
-        const unsigned rare = permute(exponents, 0, selector);
-        const unsigned end = listed_bits + (selector >> 16);
-        pending |= __funnelshift_l(0, rare, listed_bits);
-        if ((end ^ listed_bits) & 32) {
-            listed<Bytes>(shared, listed_bits / 32) = pending;
-            pending = __funnelshift_l(rare, 0, listed_bits);
-        }
-        listed_bits = end;
+        if constexpr (Bytes == 1)
+            return raw.at<unsigned char>(element) >> shift & greatest;
+        return raw.at<unsigned short>(element * Bytes + Bytes - 2) >> shift & greatest;
     }
 
-    __device__ void sort(encoder &shared, const kvs_tile_shape &shape)
+    /* Those of four elements, a byte each. */
+    __device__ unsigned of_four(const unsigned *words) const
     {
-        const bool wide = Bytes == 4 || (Bytes == 2 && shape.exponent_mask == 0xff);
-        const unsigned mask = shape.exponent_mask * every_byte;
-        const unsigned first = permute(shared.common, 0, 0);
-        const unsigned second = permute(shared.common, 0, 0x1111) ^ first;
-        const unsigned third = permute(shared.common, 0, 0x2222) ^ first;
-#pragma unroll
-        for (unsigned unit = 0; unit < 2 * thread_words<Bytes>; unit++) {
-            sixteen<Bytes> sorted;
-            sorted.load(shared.raw, sorted_at<Bytes>(unit, 0), wide);
-            const auto &words = sorted.words;
-#pragma unroll
-            for (unsigned byte = 0; byte + 1 < Bytes; byte++)
-                shared.raw.at<uint4>(sorted_at<Bytes>(unit, byte)) = {
-                    words[0][byte], words[1][byte], words[2][byte], words[3][byte]};
-            if (!wide)
-                add_bits(sorted, shape, unit);
-#pragma unroll
-            for (unsigned four = 0; four < 4; four++)
-                add_ranks(shared, unit * 4 + four, (sorted.top(four) & mask) ^ first, second,
-                          third);
-            settle(low[unit / 2]);
-            settle(high[unit / 2]);
-#pragma unroll
-            for (int plane = 0; plane < most_bit_planes; plane++)
-                settle(bits[plane][unit / 2]);
-        }
-        if (pending)
-            listed<Bytes>(shared, listed_bits / 32) = pending;
-    }
-
-    __device__ void write(encoder &shared, const kvs_tile_shape &shape, unsigned char *stored) const
-    {
-#pragma unroll
-        for (unsigned byte = 0; byte + 1 < Bytes; byte++) {
-            auto *plane =
-                reinterpret_cast<uint4 *>(stored + KVS_TILE_HEADER_BYTES + byte * shape.elements);
-#pragma unroll
-            for (unsigned unit = 0; unit < 2 * thread_words<Bytes>; unit++)
-                plane[threadIdx.x * 2 * thread_words<Bytes> + unit] =
-                    shared.raw.at<uint4>(sorted_at<Bytes>(unit, byte));
-        }
-#pragma unroll
-        for (int plane = 0; plane < most_bit_planes; plane++) {
-            if (unsigned(plane) < bit_plane_count(shape))
-                write_plane(stored + shape.bit_planes_at + plane * shape.plane_bytes, bits[plane]);
-        }
-        write_plane(stored + shape.rank_planes_at, low);
-        write_plane(stored + shape.rank_planes_at + shape.plane_bytes, high);
+        unsigned four = words[0] >> shift;
+        if constexpr (Bytes == 2)
+            four = permute(four, words[1] >> shift, 0x6420);
+        if constexpr (Bytes == 4)
+            four = permute(permute(words[0], words[1], 0x7632) >> shift,
+                           permute(words[2], words[3], 0x7632) >> shift, 0x6420);
+        return four & greatest * every_byte;
     }
 };
 
-__device__ inline unsigned byte_of(unsigned word, unsigned byte)
-{
-    return permute(word, 0, 0x4440 + byte);
-}
+template <unsigned Bytes> constexpr unsigned thread_elements = thread_bytes / Bytes;
 
-/* Writes the table of rare exponents, and gives each the length of its unary rank. */
+/* Reads the exponents of the thread's elements, and notes that they occur. */
 template <unsigned Bytes>
-__device__ void rank_rare(encoder &shared, const kvs_tile_shape &shape, unsigned words)
+__device__ void read_exponents(encoder &shared, exponent_field<Bytes> field,
+                               unsigned (&fours)[thread_elements<Bytes> / 4])
 {
-#pragma unroll 1
-    for (unsigned word = 0; word < words; word++) {
-        const unsigned four = listed<Bytes>(shared, word);
+#pragma unroll
+    for (unsigned at = 0; at < thread_bytes; at += sizeof(uint4)) {
+        const uint4 vector = shared.raw.at<uint4>(threadIdx.x * thread_bytes + at);
+        const unsigned words[] = {vector.x, vector.y, vector.z, vector.w};
+#pragma unroll
+        for (unsigned word = 0; word < 4; word += Bytes)
+            fours[(at / 4 + word) / Bytes] = field.of_four(words + word);
+    }
+#pragma unroll
+    for (unsigned &four : fours) {
 #pragma unroll
         for (unsigned byte = 0; byte < 4; byte++)
-            shared.lengths[byte_of(four, byte)] = 1;
+            word_by_byte(shared.entries, four, byte) = 1;
+        settle(four);
     }
+}
+
+template <unsigned Bytes> __device__ void sample(encoder &shared, exponent_field<Bytes> field)
+{
+    const unsigned step = kvs_sample_step(&shared.shape), elements = shared.shape.elements;
+#pragma unroll 1
+    for (unsigned i = threadIdx.x * step; i < elements; i += threads * step)
+        atomicAdd(&shared.sampled[field.at(shared.raw, i)], 1);
+}
+
+/* ---- Ranks --------------------------------------------------------------------------------- */
+
+constexpr unsigned entry_one = 1u << 31, entry_length = 0xffff;
+
+/* What an element adds to the code. A common one has the inverse of its rank's two bits, in bits 16
+ * and 24. A rare one has the length of its unary rank, and from bit 31 down that rank backwards. */
+__device__ inline unsigned entry_of_rank(unsigned rank)
+{
+    return rank < KVS_COMMON_RANKS ? (~rank & 1) << 16 | (~rank & 2) << 23
+                                   : entry_one | (rank - KVS_COMMON_RANKS + 1);
+}
+
+/* If the sample has too few exponents, the greatest of the others are common, occurring or not. */
+__device__ inline bool fills_common(const encoder &shared, unsigned greatest, unsigned ahead)
+{
+#pragma unroll 1
+    for (unsigned other = greatest; other > threadIdx.x && ahead < KVS_COMMON_RANKS; other--)
+        ahead += !shared.sampled[other];
+    return threadIdx.x <= greatest && ahead < KVS_COMMON_RANKS;
+}
+
+/* Makes the entries, the header and the table of rare exponents. */
+__device__ inline void rank_exponents(encoder &shared, unsigned greatest)
+{
+    const unsigned count = shared.sampled[threadIdx.x], key = kvs_rank_key(threadIdx.x, count);
+    const bool ranked =
+        fills_common(shared, greatest, __syncthreads_count(count)) || shared.entries[threadIdx.x];
+    if (ranked)
+        shared.keys[atomicAdd(&shared.key_count, 1)] = key;
     __syncthreads();
-    const unsigned exponent = threadIdx.x ^ (shared.common & 0xff);
-    const unsigned key = kvs_rank_key(exponent, shared.sampled[exponent]);
-    const bool occurs = threadIdx.x > 0 && shared.lengths[threadIdx.x];
-    if (occurs)
-        shared.rare_keys[atomicAdd(&shared.rare_count, 1)] = key;
-    __syncthreads();
-    unsigned place = 0;
-    if (occurs) {
-        for (unsigned i = 0; i < shared.rare_count; i++)
-            place += shared.rare_keys[i] > key;
-        reinterpret_cast<unsigned char *>(shared.ending)[shape.tail_bytes + place] = exponent;
+    if (ranked) {
+        unsigned rank = 0;
+#pragma unroll 2
+        for (unsigned i = 0; i < shared.key_count; i += 4) {
+            const uint4 keys = *reinterpret_cast<uint4 *>(shared.keys + i);
+            rank += (keys.x > key) + (keys.y > key) + (keys.z > key) + (keys.w > key);
+        }
+        shared.entries[threadIdx.x] = entry_of_rank(rank);
+        auto *common = reinterpret_cast<unsigned char *>(&shared.header) + KVS_TILE_COMMON_AT;
+        auto *rare = reinterpret_cast<unsigned char *>(shared.ending) + shared.shape.tail_bytes;
+        (rank < KVS_COMMON_RANKS ? common[rank] : rare[rank - KVS_COMMON_RANKS]) =
+            threadIdx.x << (__ffs(shared.shape.exponent_mask) - 1);
     }
-    shared.lengths[threadIdx.x] = place + occurs;
     __syncthreads();
 }
 
-template <unsigned Bytes> __device__ unsigned count_unary_bits(encoder &shared, unsigned words)
-{
-    unsigned bits = 0;
-#pragma unroll 1
-    for (unsigned word = 0; word < words; word++) {
-        const unsigned four = listed<Bytes>(shared, word);
-#pragma unroll
-        for (unsigned byte = 0; byte < 4; byte++)
-            bits += shared.lengths[byte_of(four, byte)];
-    }
-    return bits;
-}
+/* The ranks of a thread's elements. */
+template <unsigned Bytes> struct ranks {
+    static constexpr unsigned eights = thread_elements<Bytes> / 8;
+    /* Longer unary ranks would reach down to the length in their entry. */
+    static constexpr unsigned most_bits = 27;
 
-/* Writes the thread's unary ranks into `ending`, from bit `bit` on. */
-template <unsigned Bytes> __device__ void write_unary(encoder &shared, unsigned words, unsigned bit)
-{
-#pragma unroll 1
-    for (unsigned word = 0; word < words; word++) {
-        const unsigned four = listed<Bytes>(shared, word);
-        unsigned ones[4], last = ~0u, code = 0; /* Padding sets the last one again. */
-#pragma unroll
-        for (unsigned byte = 0; byte < 4; byte++) {
-            ones[byte] = last += shared.lengths[byte_of(four, byte)];
-            code |= 1u << last % 32;
-        }
-        if (last < 32) {
-            atomicOr(&shared.ending[bit / 32], __funnelshift_l(0, code, bit));
-            if (const unsigned beyond = __funnelshift_l(code, 0, bit))
-                atomicOr(&shared.ending[bit / 32 + 1], beyond);
-        } else {
-#pragma unroll
-            for (unsigned one : ones)
-                atomicOr(&shared.ending[(bit + one) / 32], 1u << (bit + one) % 32);
-        }
-        bit += last + 1;
+    unsigned low[thread_words<Bytes>], high[thread_words<Bytes>];
+    /* The unary ranks of eight elements each. They are right only up to most_bits. */
+    unsigned codes[eights];
+    unsigned lengths[eights / 2]; /* Two in each, to save registers. */
+
+    __device__ unsigned length(unsigned eight) const
+    {
+        return eight % 2 ? lengths[eight / 2] >> 16 : lengths[eight / 2] & 0xffff;
     }
-}
+
+    /* Those of so many eights. */
+    __device__ unsigned unary_bits(unsigned count = eights) const
+    {
+        unsigned sums = 0;
+#pragma unroll
+        for (unsigned eight = 0; eight < eights; eight += 2)
+            sums += lengths[eight / 2] & (eight + 1 < count ? ~0u : eight < count ? 0xffff : 0);
+        return (sums >> 16) + (sums & 0xffff);
+    }
+
+    /* Returns the eight's inverted rank bits, in the two highest bytes. */
+    __device__ unsigned add_eight(encoder &shared, unsigned eight, const unsigned *fours)
+    {
+        unsigned code = 0, sum = 0, bits = 0, entry = 0;
+#pragma unroll
+        for (unsigned i = 8; i-- > 0;) {
+            entry = word_by_byte(shared.entries, fours[i / 4], i % 4);
+            code = __funnelshift_l(entry, code, entry);
+            bits = 2 * bits + entry;
+            sum += entry;
+        }
+        codes[eight] = code;
+        lengths[eight / 2] = eight % 2 ? permute(lengths[eight / 2], sum, 0x5410) : sum;
+        settle(codes[eight]);
+        settle(lengths[eight / 2]);
+        return bits ^ (entry & entry_one);
+    }
+
+    __device__ void look_up(encoder &shared, const unsigned *fours)
+    {
+#pragma unroll
+        for (unsigned word = 0; word < thread_words<Bytes>; word++) {
+            unsigned bits[4];
+#pragma unroll
+            for (unsigned i = 0; i < 4; i++)
+                bits[i] = add_eight(shared, 4 * word + i, fours + 8 * word + 2 * i);
+            const unsigned first = permute(bits[0], bits[1], 0x7362);
+            const unsigned second = permute(bits[2], bits[3], 0x7362);
+            low[word] = ~permute(first, second, 0x5410);
+            high[word] = ~permute(first, second, 0x7632);
+            settle(low[word]);
+            settle(high[word]);
+        }
+    }
+
+    /* For eight elements whose ranks are too long for one code. */
+    __device__ static void write_singly(encoder &shared, unsigned eight, unsigned bit)
+    {
+        const exponent_field<Bytes> field(shared.shape);
+        unsigned each[8];
+#pragma unroll
+        for (unsigned i = 0; i < 8; i++)
+            each[i] = shared.entries[field.at(shared.raw, (threadIdx.x * eights + eight) * 8 + i)];
+#pragma unroll
+        for (unsigned entry : each) {
+            bit += entry & entry_length;
+            if (entry & entry_one)
+                atomicOr(&shared.ending[(bit - 1) / 32], 1u << (bit - 1) % 32);
+        }
+    }
+
+    /* Into `ending`. */
+    __device__ void write_unary(encoder &shared, unsigned first_bit) const
+    {
+        unsigned bit = first_bit, pending = 0; /* For the word in which `bit` lies. */
+        unsigned too_long = 0;
+#pragma unroll
+        for (unsigned eight = 0; eight < eights; eight++) {
+            const bool fits = length(eight) <= most_bits;
+            const unsigned code = fits ? codes[eight] : 0, end = bit + length(eight);
+            too_long |= fits ? 0 : 1 << eight;
+            pending |= __funnelshift_l(0, code, bit);
+            if ((end ^ bit) >= 32) {
+                atomicOr(&shared.ending[bit / 32], pending);
+                pending = __funnelshift_l(code, 0, bit);
+            }
+            bit = end;
+        }
+        atomicOr(&shared.ending[bit / 32], pending);
+#pragma unroll 1
+        for (; too_long; too_long &= too_long - 1) {
+            const unsigned eight = __ffs(too_long) - 1;
+            write_singly(shared, eight, first_bit + unary_bits(eight));
+        }
+    }
+};
+
+/* ---- Writing ------------------------------------------------------------------------------- */
 
 /* Tells the later tiles, and the host, how long this one is. */
 __device__ inline void announce(const kvstow_codec_work &work, unsigned number, unsigned bytes)
@@ -275,98 +260,132 @@ __device__ inline unsigned char *find_place(encoder &shared, const kvstow_codec_
 {
     const uint32_t *lengths = work.scratch + 1;
     unsigned bytes = 0, before;
-    for (unsigned i = threadIdx.x; i < shared.number; i += threads) {
-        unsigned length;
-        while ((length = load_shared_by_blocks(&lengths[i])) == 0)
-            continue;
-        bytes += length;
+#pragma unroll 1
+    for (int i = shared.number - 1 - threadIdx.x; i >= 0; i -= 2 * threads) {
+        unsigned near, far;
+        do {
+            near = load_shared_by_blocks(&lengths[i]);
+            far = i >= int(threads) ? load_shared_by_blocks(&lengths[i - threads]) : 1;
+        } while (!near || !far);
+        bytes += near + (far & ~1u);
     }
     sum_before(bytes, shared.sums[1], before);
     return work.stored + before;
 }
 
-/* False, with nothing written but `raw` used up, if the code would save nothing. */
-template <unsigned Bytes>
-__device__ bool code_tile(encoder &shared, const kvstow_codec_work &work, const kvstow_tile &tile,
-                          const kvs_tile_shape &shape)
+/* The byte planes and the bit planes. Neighbouring threads write neighbouring bytes. */
+template <unsigned Bytes, bool Wide>
+__device__ void write_planes(encoder &shared, unsigned char *stored)
 {
-    sample<Bytes>(shared, shape);
+    const kvs_tile_shape shape = shared.shape;
+#pragma unroll 1
+    for (unsigned first = threadIdx.x * 16; first < shape.elements; first += threads * 16) {
+        sixteen<Bytes> sorted;
+        sorted.load(shared.raw, first * Bytes, Wide);
+        const auto &words = sorted.words;
+#pragma unroll
+        for (unsigned byte = 0; byte + 1 < Bytes; byte++)
+            *reinterpret_cast<uint4 *>(stored + KVS_TILE_HEADER_BYTES + byte * shape.elements +
+                                       first) = {words[0][byte], words[1][byte], words[2][byte],
+                                                 words[3][byte]};
+#pragma unroll 1
+        for (unsigned plane = 0; !Wide && plane < bit_plane_count(shape); plane++) {
+            unsigned bits = 0;
+#pragma unroll
+            for (unsigned four = 0; four < 4; four++)
+                bits += collect_bits(sorted.top(four) << (7 - bit_of_plane(shape, plane)))
+                        << 4 * four;
+            *reinterpret_cast<unsigned short *>(stored + shape.bit_planes_at +
+                                                plane * shape.plane_bytes + first / 8) = bits;
+        }
+    }
+}
+
+/* False, with nothing written, if the code would save nothing. */
+template <unsigned Bytes> __device__ bool code_tile(encoder &shared, const kvstow_codec_work &work)
+{
+    const kvs_tile_shape &shape = shared.shape;
+    const exponent_field<Bytes> field(shape);
+    const bool has_elements = threadIdx.x * thread_elements<Bytes> < shape.elements;
+    unsigned fours[thread_elements<Bytes> / 4];
+    sample(shared, field);
+    if (has_elements)
+        read_exponents(shared, field, fours);
+#pragma unroll 1
     for (unsigned i = threadIdx.x; i < shape.tail_bytes; i += threads)
         reinterpret_cast<unsigned char *>(shared.ending)[i] =
             shared.raw.at<unsigned char>(shape.elements * Bytes + i);
     __syncthreads();
-    if (threadIdx.x < warp_threads) {
-        const unsigned common = choose_common(shared, shape);
-        if (threadIdx.x == 0)
-            shared.common = common;
-    }
-    __syncthreads();
+    rank_exponents(shared, field.greatest);
 
-    const bool has_elements = threadIdx.x * thread_bytes < shape.elements * Bytes;
-    planes<Bytes> mine = {};
+    ranks<Bytes> mine;
     if (has_elements)
-        mine.sort(shared, shape);
-    const unsigned listed_words = (mine.listed_bits + 31) / 32;
-    rank_rare<Bytes>(shared, shape, listed_words);
+        mine.look_up(shared, fours);
+    else
+        mine = {};
     unsigned all_bits;
-    const unsigned bits_before =
-        sum_before(count_unary_bits<Bytes>(shared, listed_words), shared.sums[0], all_bits);
-    const unsigned bytes = kvs_coded_bytes(&shape, shared.rare_count, all_bits);
-    if (bytes >= tile.raw_bytes)
+    const unsigned bits_before = sum_before(mine.unary_bits(), shared.sums[0], all_bits);
+    const unsigned rare_count = shared.key_count - KVS_COMMON_RANKS;
+    const unsigned bytes = kvs_coded_bytes(&shape, rare_count, all_bits);
+    if (bytes >= shared.tile.raw_bytes)
         return false;
     announce(work, shared.number, bytes);
-    write_unary<Bytes>(shared, listed_words,
-                       8 * (shape.tail_bytes + shared.rare_count) + bits_before);
+    mine.write_unary(shared, 8 * (shape.tail_bytes + rare_count) + bits_before);
 
     unsigned char *stored = find_place(shared, work);
     if (threadIdx.x == 0)
-        *reinterpret_cast<uint4 *>(stored) = {tile.element_type | shared.common << 8,
-                                              shared.rare_count, 0, 0};
-    if (has_elements)
-        mine.write(shared, shape, stored);
+        *reinterpret_cast<uint4 *>(stored) = {shared.header, rare_count, 0, 0};
+    if (Bytes == 2 && shape.exponent_mask == 0xff)
+        write_planes<Bytes, true>(shared, stored);
+    else
+        write_planes<Bytes, Bytes == 4>(shared, stored);
+    if (has_elements) {
+        write_plane(stored + shape.rank_planes_at, mine.low);
+        write_plane(stored + shape.rank_planes_at + shape.plane_bytes, mine.high);
+    }
+#pragma unroll 1
     for (unsigned i = threadIdx.x; i < (bytes - shape.tail_at) / sizeof(uint4); i += threads)
         reinterpret_cast<uint4 *>(stored + shape.tail_at)[i] =
             reinterpret_cast<uint4 *>(shared.ending)[i];
     return true;
 }
 
-__device__ inline void gather(encoder &shared, const kvstow_codec_work &work)
-{
-    move_pieces<true>(work.pieces + shared.tile.first_piece, shared.tile.piece_count, shared.raw);
-    __syncthreads();
-}
-
 __device__ inline void encode_tile(encoder &shared, const kvstow_codec_work &work)
 {
-    if (threadIdx.x == 0) {
-        shared.number = atomicAdd(work.scratch, 1);
-        shared.rare_count = 0;
-        shared.tile = work.tiles[shared.number];
-        shared.shape = kvs_shape_of_tile(shared.tile.element_type, shared.tile.raw_bytes);
-    }
-    if (threadIdx.x >= threads - 16)
-        shared.selectors[threadIdx.x % 16] = list_marked(threadIdx.x % 16);
-    shared.sampled[threadIdx.x] = shared.lengths[threadIdx.x] = 0;
-#pragma unroll 1
-    for (unsigned i = threadIdx.x; i < ending_words / 4; i += threads)
-        reinterpret_cast<uint4 *>(shared.ending)[i] = {};
-    __syncthreads();
-
     const kvstow_tile &tile = shared.tile;
-    const kvs_tile_shape &shape = shared.shape;
-    gather(shared, work);
-    if (shape.elements) {
-        if (shape.element_bytes == 2   ? code_tile<2>(shared, work, tile, shape)
-            : shape.element_bytes == 1 ? code_tile<1>(shared, work, tile, shape)
-                                       : code_tile<4>(shared, work, tile, shape))
-            return;
-        gather(shared, work);
-    }
+    move_pieces<true>(work.pieces + tile.first_piece, tile.piece_count, shared.raw);
+    __syncthreads();
+    const unsigned element_bytes = shared.shape.element_bytes;
+    if (shared.shape.elements && (element_bytes == 2   ? code_tile<2>(shared, work)
+                                  : element_bytes == 1 ? code_tile<1>(shared, work)
+                                                       : code_tile<4>(shared, work)))
+        return;
     announce(work, shared.number, tile.raw_bytes);
     unsigned char *stored = find_place(shared, work);
+#pragma unroll 1
     for (unsigned at = threadIdx.x * sizeof(uint4); at < tile.raw_bytes;
          at += threads * sizeof(uint4))
         *reinterpret_cast<uint4 *>(stored + at) = shared.raw.at<uint4>(at);
+}
+
+/* False if none is left. */
+__device__ inline bool take_tile(encoder &shared, const kvstow_codec_work &work)
+{
+    if (threadIdx.x == 0) {
+        shared.number = atomicAdd(work.scratch, 1);
+        shared.key_count = 0;
+        shared.tile = work.tiles[min(shared.number, unsigned(work.tile_count - 1))];
+        shared.header = shared.tile.element_type;
+        shared.shape = kvs_shape_of_tile(shared.tile.element_type, shared.tile.raw_bytes);
+    }
+    shared.entries[threadIdx.x] = shared.sampled[threadIdx.x] = shared.keys[threadIdx.x] = 0;
+#pragma unroll
+    for (unsigned first = 0; first < ending_words / 4; first += threads) {
+        if (first + threadIdx.x < ending_words / 4)
+            reinterpret_cast<uint4 *>(shared.ending)[first + threadIdx.x] = {};
+    }
+    __syncthreads();
+    return shared.number < work.tile_count;
 }
 
 } // namespace codec
@@ -375,6 +394,7 @@ extern "C" __global__ void KVS_LAUNCH_BOUNDS(KVS_CODEC_BLOCK_THREADS, 4)
     kvstow_encode(const kvstow_codec_work work)
 {
     __shared__ codec::encoder shared;
+    codec::take_tile(shared, work);
     codec::encode_tile(shared, work);
 }
 

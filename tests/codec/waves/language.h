@@ -13,8 +13,8 @@ struct coordinate {
 extern coordinate threadIdx, blockIdx, blockDim, gridDim;
 extern unsigned warpSize;
 
-/* Waits for the whole block, and returns whether all its threads voted yes. */
-bool barrier(bool vote, unsigned line);
+/* Waits for the whole block, and returns how many of its threads voted yes. */
+unsigned barrier(bool vote, unsigned line);
 
 /* Offers a value to the wave, and returns the one that `lane` offers. */
 unsigned exchange(unsigned value, unsigned lane);
@@ -27,7 +27,8 @@ unsigned exchange(unsigned value, unsigned lane);
 /* The scheduler fills this section with noise before each block. */
 #define __shared__ static __attribute__((section("block_memory")))
 #define __syncthreads() barrier(true, __LINE__)
-#define __syncthreads_and(vote) barrier(vote, __LINE__)
+#define __syncthreads_count(vote) barrier(vote, __LINE__)
+#define __syncthreads_and(vote) (barrier(vote, __LINE__) == blockDim.x)
 
 struct alignas(8) uint2 {
     unsigned x, y;

@@ -106,17 +106,17 @@ void run_wave(unsigned first)
 bool finish_barrier()
 {
     fiber *const end = fibers + blockDim.x;
-    bool all_agree = true;
+    unsigned votes = 0;
     for (const fiber *thread = fibers; thread < end; thread++) {
         if (thread->at != fibers->at || thread->line != fibers->line)
             fail("the threads of a block wait at different barriers");
-        all_agree &= thread->offered != 0;
+        votes += thread->offered;
     }
     if (fibers->at == stop::end)
         return false;
     for (fiber *thread = fibers; thread < end; thread++) {
         thread->at = stop::none;
-        thread->taken = all_agree;
+        thread->taken = votes;
     }
     return true;
 }
@@ -140,7 +140,7 @@ void run_block()
 
 } // namespace
 
-bool barrier(bool vote, unsigned line)
+unsigned barrier(bool vote, unsigned line)
 {
     fibers[threadIdx.x].line = line;
     return wait(stop::barrier, vote);
