@@ -184,6 +184,10 @@ typedef struct kvstow_backend {
     /* Optional; called outside `enter`, with the device open. Nonzero for a buffer of the engine's
      * that copies can reach, but on which a kernel would fault. */
     int (*buffer_is_foreign)(void *context, uint32_t device, void *buffer);
+    /* Optional. Nonzero if this device's kernels can read memory from host_register at the host's
+     * address, and see its latest bytes. Pieces to pack may then lie there, or in memory from
+     * pinned_allocate, which makes short resumes of compressed state faster. */
+    int (*kernel_reads_registered)(void *context);
 } kvstow_backend;
 
 /* ---- The built-in back ends ---------------------------------------------------------------- */

@@ -257,7 +257,8 @@ static int pinned_free(void *context, void *memory, void *handle)
 static int host_register(void *context, void *memory, uint64_t bytes)
 {
     return ((const kvs_cuda *)context)
-        ->cuMemHostRegister_v2(memory, bytes, KVS_CU_MEMHOSTREGISTER_PORTABLE);
+        ->cuMemHostRegister_v2(memory, bytes,
+                               KVS_CU_MEMHOSTREGISTER_PORTABLE | KVS_CU_MEMHOSTREGISTER_DEVICEMAP);
 }
 
 static int host_unregister(void *context, void *memory)
@@ -320,10 +321,11 @@ static int call_batch(const kvs_cuda *cuda, void *stream, kvstow_direction direc
     return code;
 }
 
-/* The batch call takes host addresses for the device's own. Under WSL 2 and WDDM, registered memory
- * has another address on the device. */
-static bool shares_host_addresses(const kvs_cuda *cuda)
+/* Kernels and the batch call take host addresses for the device's own. Under WSL 2 and WDDM,
+ * registered memory has another address on the device. */
+static int shares_host_addresses(void *context)
 {
+    const kvs_cuda *cuda = context;
     int device = 0, shares = 0;
     return cuda->cuCtxGetDevice(&device) == 0 &&
            cuda->cuDeviceGetAttribute(
@@ -419,5 +421,6 @@ kvstow_backend kvs_cuda_table(kvs_cuda *cuda)
         .device_allocate = device_allocate,
         .device_free = device_free,
         .buffer_is_foreign = buffer_is_foreign,
+        .kernel_reads_registered = shares_host_addresses,
     };
 }

@@ -194,6 +194,7 @@ static uint64_t portion(const kvs_plan *plan, kvs_batch *batch, uint64_t unit)
 void kvs_batch_begin(kvs_batch *batch, const kvs_plan *plan)
 {
     batch->buffer_side.count = batch->host_side.count = batch->tile_count = 0;
+    batch->picked.count = 0;
     batch->bytes = batch->unpinned_bytes = batch->packed_bytes = 0;
     batch->first_step = plan->next;
 }
@@ -228,5 +229,6 @@ void kvs_batch_free(kvs_batch *batch)
 {
     kvs_free(batch->buffer_side.strips);
     kvs_free(batch->host_side.strips);
+    kvs_free(batch->picked.strips);
     kvs_free(batch->tiles);
 }

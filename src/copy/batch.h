@@ -66,6 +66,7 @@ typedef struct kvs_batch {
     /* A batch is either all tiles or has none. */
     kvs_batch_tile *tiles;
     size_t tile_count, tile_capacity;
+    kvs_strips picked; /* If it is not empty, it takes the place of the host side. */
 } kvs_batch;
 
 kvs_plan_totals kvs_plan_survey(const kvs_plan *plan);

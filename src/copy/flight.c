@@ -2,6 +2,7 @@
 #include "copy/flight.h"
 
 #include "copy/dma.h"
+#include "copy/pick.h"
 #include "copy/pieces.h"
 #include "copy/tile_batch.h"
 #include "copy/tile_tables.h"
@@ -38,16 +39,38 @@ static unsigned char *staging_of(const kvs_flight *flight)
     return flight->heap ? flight->heap : flight->pinned.memory;
 }
 
+/* The pieces to pick follow the codec's tables, and bring those along. */
+static uint64_t picked_pieces_at(const kvs_batch *batch)
+{
+    return kvs_round_up(kvs_tile_tables_pinned_bytes(batch), sizeof(kvstow_piece));
+}
+
+static bool prepare_coded(const kvs_route *route, kvs_flight *flight)
+{
+    kvs_batch *batch = &flight->batch;
+    flight->table_bytes = kvs_tile_tables_pinned_bytes(batch);
+    if (route->may_pick && !batch->staged && !batch->unpinned_bytes && !kvs_batch_plan_pick(batch))
+        return false;
+    if (batch->picked.count) {
+        batch->picked.strips[0] =
+            kvs_picked_run(NULL, kvs_tile_tables_device_bytes(batch), after_packed(batch));
+        flight->piece_count = kvs_pieces_count(&batch->picked);
+        flight->table_bytes = picked_pieces_at(batch) + flight->piece_count * sizeof(kvstow_piece);
+    }
+    return true;
+}
+
 bool kvs_flight_prepare(const kvs_route *route, kvs_flight *flight)
 {
     const kvs_batch *batch = &flight->batch;
     flight->table_bytes = 0;
-    if (uses_codec(route, flight)) {
-        flight->table_bytes = kvs_tile_tables_pinned_bytes(batch);
-    } else if (batch->staged && !route->staging.shelf) {
+    if (uses_codec(route, flight))
+        return prepare_coded(route, flight);
+    if (batch->staged && !route->staging.shelf) {
         flight->heap = kvs_allocate(1, batch->packed_bytes);
         return flight->heap != NULL;
-    } else if (!batch->tile_count && route->bounce.shelf && kvs_batch_is_scattered(batch)) {
+    }
+    if (!batch->tile_count && route->bounce.shelf && kvs_batch_is_scattered(batch)) {
         flight->piece_count = kvs_pieces_count(&batch->buffer_side);
         flight->table_bytes = flight->piece_count * sizeof(kvstow_piece);
         if (pinned_bytes(flight) > route->staging.block_bytes)
@@ -83,15 +106,22 @@ kvstow_status kvs_route_hand_over(kvs_route *route, void *from, void *to)
     return check(route, code, "order its streams");
 }
 
-static kvstow_status queue_kernel(kvs_route *route, kvs_flight *flight)
+static kvstow_status queue_pieces(kvs_route *route, kvs_flight *flight, const kvs_strips *list,
+                                  uint64_t table_at, kvstow_direction direction)
 {
     const kvstow_backend *backend = &route->copier->backend;
-    kvstow_piece *table = (void *)(flight->pinned.memory + table_offset(&flight->batch));
-    kvs_pieces_write(&flight->batch.buffer_side, table);
+    kvstow_piece *table = (void *)(flight->pinned.memory + table_at);
+    kvs_pieces_write(list, table);
     int code = backend->kernel_launch(
         backend->context, route->copier->devices[route->lane->device].kernel, route->kernel_stream,
-        route->direction, table, flight->piece_count, flight->bounce.memory);
+        direction, table, flight->piece_count, flight->bounce.memory);
     return check(route, code, "launch the pack kernel");
+}
+
+static kvstow_status queue_kernel(kvs_route *route, kvs_flight *flight)
+{
+    const kvs_batch *batch = &flight->batch;
+    return queue_pieces(route, flight, &batch->buffer_side, table_offset(batch), route->direction);
 }
 
 static kvstow_status queue_bounce_copy(kvs_route *route, kvs_flight *flight)
@@ -117,7 +147,25 @@ static kvstow_status queue_packed(kvs_route *route, kvs_flight *flight, void **l
     return status ? status : (packing ? queue_bounce_copy : queue_kernel)(route, flight);
 }
 
-/* Queues the tables, the stored tiles if they are to be decoded, and the kernel. */
+/* Brings the codec's kernel its tables, and the stored tiles if it is to decode them. */
+static kvstow_status queue_codec_input(kvs_route *route, kvs_flight *flight,
+                                       const kvstow_run *tables)
+{
+    kvs_batch *batch = &flight->batch;
+    if (route->direction == KVSTOW_TO_HOST)
+        return kvs_dma_queue_run(route->lane, route->kernel_stream, KVSTOW_TO_DEVICE, tables);
+    if (batch->picked.count) {
+        batch->picked.strips[0].buffer = tables->host;
+        /* That direction packs, wherever the pieces lie. */
+        return queue_pieces(route, flight, &batch->picked, picked_pieces_at(batch), KVSTOW_TO_HOST);
+    }
+    void *stream = route->lane->stream;
+    kvstow_status status = kvs_dma_queue_run(route->lane, stream, KVSTOW_TO_DEVICE, tables);
+    if (!status)
+        status = queue_bounce_copy(route, flight);
+    return status ? status : kvs_route_hand_over(route, stream, route->kernel_stream);
+}
+
 static kvstow_status queue_coded(kvs_route *route, kvs_flight *flight, void **last_stream)
 {
     const kvstow_backend *backend = &route->copier->backend;
@@ -131,12 +179,7 @@ static kvstow_status queue_coded(kvs_route *route, kvs_flight *flight, void **la
     flight->results = work.results;
     flight->stage = encoding ? KVS_ENCODING : KVS_MOVING;
     *last_stream = route->kernel_stream;
-    void *first_stream = encoding ? route->kernel_stream : route->lane->stream;
-    kvstow_status status = kvs_dma_queue_run(route->lane, first_stream, KVSTOW_TO_DEVICE, &tables);
-    if (!status && !encoding)
-        status = queue_bounce_copy(route, flight);
-    if (!status)
-        status = kvs_route_hand_over(route, first_stream, route->kernel_stream);
+    kvstow_status status = queue_codec_input(route, flight, &tables);
     if (status)
         return status;
     int code =

@@ -17,6 +17,7 @@ typedef struct kvs_route {
     void *handover; /* An event, from one of the lane's streams to the other. */
     kvs_work work;
     bool has_codec; /* Tiles go through the kernel. */
+    bool may_pick;
     bool began;
 } kvs_route;
 

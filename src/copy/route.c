@@ -98,8 +98,15 @@ void kvs_copier_prepare_kernel(kvstow_copier *copier, uint32_t device)
     kvs_leave(copier, &scope);
 }
 
+static bool may_pick(const kvs_route *route, const kvs_plan_totals *survey)
+{
+    const kvstow_backend *backend = &route->copier->backend;
+    return route->has_codec && survey->bytes <= KVS_PICK_MOST_BYTES &&
+           backend->kernel_reads_registered && backend->kernel_reads_registered(backend->context);
+}
+
 /* Without the kernel, the CPU decodes into staging. */
-static kvstow_status set_up_tiles(kvs_route *route, kvs_plan *plan, uint64_t bytes)
+static kvstow_status set_up_tiles(kvs_route *route, kvs_plan *plan, const kvs_plan_totals *survey)
 {
     route->has_codec = has_codec(route);
     if (route->direction == KVSTOW_TO_HOST) {
@@ -107,10 +114,12 @@ static kvstow_status set_up_tiles(kvs_route *route, kvs_plan *plan, uint64_t byt
         KVS_ASSERT(route->has_codec);
         return KVSTOW_OK;
     }
+    route->may_pick = may_pick(route, survey);
     plan->tile_route =
         route->has_codec ? KVS_TILES_DECODED_BY_KERNEL : KVS_TILES_DECODED_INTO_STAGING;
-    return route->has_codec || !route->copier->stage_first ? KVSTOW_OK
-                                                           : set_up_staging(route, plan, bytes);
+    return route->has_codec || !route->copier->stage_first
+               ? KVSTOW_OK
+               : set_up_staging(route, plan, survey->bytes);
 }
 
 static void size_batches(const kvs_route *route, kvs_plan *plan)
@@ -150,7 +159,7 @@ static kvstow_status set_up_device(kvs_route *route, kvs_plan *plan, const kvs_p
     if (survey->scattered || (survey->has_tiles && route->copier->backend.codec_launch))
         set_up_kernel(route, survey->bytes);
     if (survey->has_tiles) {
-        kvstow_status status = set_up_tiles(route, plan, survey->bytes);
+        kvstow_status status = set_up_tiles(route, plan, survey);
         if (status)
             return status;
     }

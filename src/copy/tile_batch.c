@@ -42,7 +42,7 @@ static void bridge_gap(kvs_batch *batch, const kvs_batch_tile *tile)
     uint64_t within = tile->tiles->places[tile->number].offset - tile->at.start;
     uint64_t gap =
         (uintptr_t)(tile->at.extent->memory + within) - (uintptr_t)(last->host + last->bytes);
-    if (gap > KVS_BRIDGED_GAP_BYTES || (last->bytes + last->offset + gap) % KVS_TILE_ALIGNMENT)
+    if (gap > KVS_COPY_START_BYTES || (last->bytes + last->offset + gap) % KVS_TILE_ALIGNMENT)
         return;
     last->bytes += (uint32_t)gap;
     batch->packed_bytes = last->offset + last->bytes;

@@ -15,7 +15,9 @@ static uint64_t scratch_at(const kvs_batch *batch)
 
 uint64_t kvs_tile_tables_device_bytes(const kvs_batch *batch)
 {
-    return scratch_at(batch) + (batch->tile_count + 1) * sizeof(uint32_t);
+    /* In whole vectors, for the kernel that may pick them. */
+    return kvs_round_up(scratch_at(batch) + (batch->tile_count + 1) * sizeof(uint32_t),
+                        sizeof(kvstow_piece));
 }
 
 uint64_t kvs_tile_tables_pinned_bytes(const kvs_batch *batch)

@@ -25,7 +25,10 @@
 #define KVS_BOUNCE_MOST_BYTES (128 * KVS_MIB)
 
 /* The link moves so many bytes in the time that it takes to start a copy. */
-#define KVS_BRIDGED_GAP_BYTES (64 * KVS_KIB)
+#define KVS_COPY_START_BYTES (64 * KVS_KIB)
+
+/* The longest resume whose tiles the kernel may pick from: about 0.1 ms of the link. */
+#define KVS_PICK_MOST_BYTES (8 * KVS_MIB)
 
 /* The codec's kernels need blocks of this size, of both kinds, to hold any batch and its tables. */
 #define KVS_CODEC_BLOCK_BYTES (8 * KVS_MIB)

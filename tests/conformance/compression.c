@@ -141,6 +141,63 @@ static void regions_and_tokens_may_come_and_go_in_parts(void **state)
     }
 }
 
+static _Atomic uint64_t copies;
+
+static int count_copy(void *context, void *stream, kvstow_direction direction,
+                      const kvstow_run *run)
+{
+    copies++;
+    return subject.backend->copy(context, stream, direction, run);
+}
+
+/* Planes of a tile and more, with tails, whose type changes with `turn`. */
+static const kvstow_layout *heads(uint32_t turn)
+{
+    kvstow_region regions[6];
+    uint32_t types[COUNT_OF(regions)];
+    for (uint32_t i = 0; i < COUNT_OF(regions); i++) {
+        regions[i] = test_rows_region(3, i % 2 ? 640 : 1100, 1, 0);
+        types[i] = (i + turn) % (KVSTOW_ELEMENT_FLOAT8_E5M2 + 1);
+    }
+    return test_layout((kvstow_layout_spec){.regions = regions,
+                                            .region_count = COUNT_OF(regions),
+                                            .chunk_tokens = CHUNK_TOKENS,
+                                            .element_types = types});
+}
+
+/* Another prompt is parked last, so that the bounce buffers hold none of the right bytes. */
+static void a_few_tokens_are_picked_from_their_tiles_whatever_type_is_declared(void **state)
+{
+    (void)state;
+    kvstow_backend counted = *subject.backend;
+    counted.copy = count_copy;
+    kvstow_copier_options copier = {.size = sizeof copier, .backend = &counted};
+    kvstow_store *store = test_store((kvstow_store_options){.copier = &copier});
+    const kvstow_prompt *prompt = test_prompt(1, TOKENS);
+    park_from(paged, store, heads(0), test_prompt(2, 1));
+    assert_ok(kvstow_store_warm(store, 16 * KVS_MIB, KVSTOW_FOREVER));
+    park_from(paged, store, heads(0), prompt);
+    park_from(paged, store, heads(0), test_prompt(3, TOKENS));
+    size_t picked = 0;
+    for (uint32_t first = 0; first + 9 <= TOKENS; first += 7 * TEST_THINNING) {
+        size_t mark = test_mark();
+        const kvstow_layout *layout = heads(first / 7);
+        test_part part = {0, first, first + 1 + first % 9};
+        device_engine *engine =
+            move_to_devices(test_engine_make(heads(0), TOKENS, TEST_STRIDED, 2), 1, false);
+        engine->placement.layout = layout;
+        engine->placement.first_token = part.first_token;
+        engine->placement.end_token = part.end_token;
+        copies = 0;
+        assert_ok(kvstow_resume(test_find(store, layout, prompt), &engine->placement, NULL));
+        picked += copies == 0;
+        assert_true(test_engine_holds_part(gather(engine), prompt, TOKENS, part, 1));
+        test_release_to(mark);
+    }
+    /* Where most of the tiles are needed, one copy is faster. */
+    assert_true(picked > 0 || !counted.codec_launch || !counted.kernel_reads_registered);
+}
+
 /* Several batches, in an arena whose free memory lies in scraps that earlier parks gave back. */
 static void a_budget_holds_more_than_its_size(void **state)
 {
@@ -163,6 +220,7 @@ int run_compression_tests(void)
         CONFORMANCE_TEST(state_takes_less_ram_wherever_the_kernel_runs_unless_that_is_off),
         CONFORMANCE_TEST(a_hit_ends_at_any_token_and_goes_to_any_place),
         CONFORMANCE_TEST(regions_and_tokens_may_come_and_go_in_parts),
+        CONFORMANCE_TEST(a_few_tokens_are_picked_from_their_tiles_whatever_type_is_declared),
         CONFORMANCE_TEST(a_budget_holds_more_than_its_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

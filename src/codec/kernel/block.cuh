@@ -70,7 +70,8 @@ __device__ void move_words(const kvstow_piece &piece, raw_tile &tile, unsigned l
 constexpr unsigned round_vectors = thread_bytes / sizeof(uint4);
 
 template <bool Gathering>
-__device__ void move_rounds(const kvstow_piece &piece, raw_tile &tile, unsigned lane, unsigned lanes)
+__device__ void move_rounds(const kvstow_piece &piece, raw_tile &tile, unsigned lane,
+                            unsigned lanes)
 {
     const unsigned step = lanes * sizeof(uint4);
 #pragma unroll 1

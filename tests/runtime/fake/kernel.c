@@ -119,11 +119,14 @@ int sim_module_function(void **function, void *handle, const char *name)
     return sim_end(*function ? 0 : FAKE_NOT_FOUND);
 }
 
-/* A kernel reaches its own device's memory and pinned memory, and nothing else. */
+/* A kernel reaches its own device's memory and pinned memory, and nothing else. Under WSL 2
+ * registered memory has another address for it. */
 static unsigned char *reach(int device, uintptr_t address, uint64_t bytes, const char *what)
 {
     const sim_range *range = sim_range_holding(address, bytes);
-    if (range && !range->foreign && (range->memory != SIM_DEVICE || range->device == device))
+    bool moved = range && range->memory == SIM_REGISTERED && sim.settings.wsl;
+    if (range && !range->foreign && !moved &&
+        (range->memory != SIM_DEVICE || range->device == device))
         return sim_contents(range, address);
     sim_violation("a kernel on device %d cannot reach %s", device, what);
     return NULL;
