@@ -1,5 +1,8 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 include_directories(BEFORE SYSTEM include)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  add_compile_definitions(TEST_EMULATED)
+endif()
 
 # kvstow_add_test(NAME SOURCES ... [LABELS ...] [LIBRARIES ...]) adds a cmocka program. It links the
 # static library, so that it can swap the system table. It reports a skip by exiting with 77. In CI

@@ -138,8 +138,9 @@ int main(void)
 {
     draw.state = test_setting("KVSTOW_TEST_SEED", 1);
     for (kvstow_element_type type = FIRST_TYPE; type <= LAST_TYPE; type++) {
-        if (TEST_THINNING == 1)
-            all_65536_patterns_come_back_from_coded_tiles(type);
+#ifndef __SANITIZE_THREAD__
+        all_65536_patterns_come_back_from_coded_tiles(type);
+#endif
         every_length_near_an_edge_comes_back(type);
         random_bits_stay_raw_and_constants_shrink(type);
         mixtures_come_back(type);

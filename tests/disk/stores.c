@@ -76,7 +76,7 @@ uint64_t test_stride(uint64_t usual)
     usual *= 13;
 #elif defined(__SANITIZE_ADDRESS__)
     usual *= 5;
-#elif defined(_WIN32)
+#elif defined(TEST_EMULATED)
     usual *= 23;
 #endif
     return test_setting("KVSTOW_TEST_STRIDE", usual);

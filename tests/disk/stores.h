@@ -33,7 +33,7 @@ kvstow_status test_try_resume(kvstow_store *store, const kvstow_layout *layout,
 void test_assert_sound(kvstow_store *store, const char *dir);
 
 /* How many of a long series of cases make one that is tried: `usual`, or a multiple under a
- * sanitizer or Wine, unless KVSTOW_TEST_STRIDE is set. */
+ * sanitizer, Wine or qemu, unless KVSTOW_TEST_STRIDE is set. */
 uint64_t test_stride(uint64_t usual);
 
 /* Counts the lines that contain `words`. Use it as a store's `log` and `log_context`. */

@@ -9,7 +9,7 @@
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define MOST_BRANCHES 2000
-#elif defined(_WIN32)
+#elif defined(TEST_EMULATED)
 #define MOST_BRANCHES 200
 #else
 #define MOST_BRANCHES 100000

@@ -29,9 +29,9 @@ uint64_t test_hash_bytes(uint64_t hash, const void *memory, size_t bytes);
 /* The number in an environment variable, such as KVSTOW_TEST_SEED, or else `fallback`. */
 uint64_t test_setting(const char *name, uint64_t fallback);
 
-/* TSan makes a test ten times slower, and finds its races in the first rounds. Wine is as slow at
- * files. Under either, a long series is this many times shorter. */
-#if defined(__SANITIZE_THREAD__) || defined(_WIN32)
+/* TSan makes a test ten times slower, and finds its races in the first rounds. qemu is as slow,
+ * and so is Wine at files. Under each, a long series is this many times shorter. */
+#if defined(__SANITIZE_THREAD__) || defined(TEST_EMULATED)
 #define TEST_THINNING 5
 #else
 #define TEST_THINNING 1
