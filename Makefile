@@ -69,8 +69,9 @@ options_asan = $(brisk) -DKVSTOW_SANITIZE=address,undefined
 options_tsan = $(brisk) -DKVSTOW_SANITIZE=thread
 options_windows = -DCMAKE_TOOLCHAIN_FILE=cmake/mingw-w64.cmake \
 	-DKVSTOW_WINDOWS_PREFIX="$(abspath $(TOOLS))/windows"
-options_sycl = $(brisk) -DKVSTOW_SYCL=ON -DKVSTOW_S3=OFF -DKVSTOW_KERNEL=OFF \
-	-DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 -DCMAKE_PREFIX_PATH="$(abspath $(TOOLS))/sycl"
+options_sycl = $(brisk) -DKVSTOW_SYCL=ON -DKVSTOW_S3=OFF -DKVSTOW_KERNEL=ON -DKVSTOW_NVCC=OFF \
+	-DKVSTOW_HIPRTC=OFF -DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 \
+	-DCMAKE_PREFIX_PATH="$(abspath $(TOOLS))/sycl"
 options_arm = $(brisk) -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64-linux-gnu.cmake \
 	-DKVSTOW_ARM_ROOT="$(abspath $(TOOLS))/arm"
 options_arm-core = $(options_arm) -DKVSTOW_KERNEL=OFF
@@ -233,7 +234,7 @@ setup-%:
 configure-windows: setup-windows
 configure-arm configure-arm-core: setup-arm
 configure-fuzz: packages-fuzz
-configure-sycl: packages-test setup-sycl
+configure-sycl: packages-test packages-spirv setup-sycl
 
 configure-%: packages-build
 	$(cmake) -B $(BUILD)/$* $(options_$*)

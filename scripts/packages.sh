@@ -19,11 +19,12 @@ groups[arm]="${groups[build]} gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-u
 groups[sglang]="${groups[build]} ${groups[python]} g++ python3-dev libssl-dev"
 groups[clients]="${groups[build]} ${groups[python]} util-linux iproute2"
 groups[fuzz]="${groups[build]} clang libclang-rt-dev"
+groups[spirv]="clang-14 llvm-spirv-14"
 groups[clang-14]="clang-format-14 clang-tidy-14"
 
-# Some releases lack these: older ones ship the first inside clang, newer ones dropped the last.
+# Some releases lack these: older ones ship the first inside clang, newer ones dropped LLVM 14.
 # Ubuntu has Chromium only as a snap.
-optional=" libclang-rt-dev chromium ${groups[clang-14]} "
+optional=" libclang-rt-dev chromium ${groups[spirv]} ${groups[clang-14]} "
 
 # Another package may stand in, as pkgconf does for pkg-config and any flavour does for libcurl.
 is_missing() {

@@ -28,5 +28,5 @@ endif()
 
 if(TARGET kvstow_sycl)
   kvstow_add_test(conformance_sycl SOURCES on_sycl.cpp LABELS conformance sycl
-    LIBRARIES kvstow_conformance kvstow_sycl kvstow_sycl_runtime)
+    LIBRARIES kvstow_conformance kvstow_sycl_objects)
 endif()

@@ -1,6 +1,8 @@
 /* The suite on libkvstow-sycl with the default device, and what is particular to that back end. */
 #include <kvstow/sycl.h>
 
+#include "backend/sycl/kernels.h"
+
 #include <sycl/ext/oneapi/weak_object.hpp>
 #include <sycl/properties/queue_properties.hpp>
 #include <sycl/queue.hpp>
@@ -172,7 +174,54 @@ void bad_queues_are_refused_by_name(void **state)
     assert_null(backend);
 }
 
-int run_suite()
+#ifdef KVS_SYCL_KERNEL
+
+/* Lengths around those at which the kernel streams its stores and cuts a run. */
+void a_batch_moves_runs_of_any_length_and_alignment(void **state)
+{
+    const auto *table = static_cast<kvstow_backend *>(*state);
+    if (!sycl::device().is_cpu())
+        skip();
+    assert_non_null(table->copy_batch);
+    std::vector<unsigned char> source(4 << 20), landed(source.size()), expected(source.size());
+    for (size_t i = 0; i < source.size(); i++)
+        source[i] = 1 + i % 251;
+    std::vector<kvstow_run> runs;
+    size_t from = 0, to = 0;
+    for (int round = 0; round < 8; round++) {
+        for (size_t bytes : {1, 15, 16, 1023, 1024, 1087, 65536, 65537, 200000}) {
+            runs.push_back({source.data(), from, &landed[to], bytes});
+            std::copy_n(&source[from], bytes, &expected[to]);
+            from += bytes;
+            to += bytes + 3;
+        }
+    }
+    sycl::queue queue;
+    assert_int_equal(
+        table->copy_batch(table->context, &queue, KVSTOW_TO_HOST, runs.data(), runs.size()), 0);
+    queue.wait();
+    assert_true(landed == expected);
+}
+
+/* The suite would pass without the kernel too. */
+void the_pack_kernel_passes_its_proof_and_is_kept_from_plain_memory(void **state)
+{
+    kvstow_backend table = *static_cast<kvstow_backend *>(*state);
+    kvs_sycl::offer_pack_kernel(table);
+    kvstow_device_info info = {sizeof info, "", 0, ""};
+    assert_int_equal(kvstow_backend_describe(&table, 0, &info), KVSTOW_OK);
+    assert_string_equal(info.kernel_problem, "");
+
+    void *buffer = nullptr;
+    assert_int_equal(table.device_allocate(table.context, 0, 64, &buffer), 0);
+    assert_false(table.buffer_is_foreign(table.context, 0, static_cast<char *>(buffer) + 1));
+    assert_true(table.buffer_is_foreign(table.context, 0, &info));
+    table.device_free(table.context, buffer);
+}
+
+#endif
+
+int run_suite(void (*adapt)(kvstow_backend &table))
 {
     /* Two queues make two devices of one, so that a placement spans several. */
     sycl::queue first, second;
@@ -181,6 +230,7 @@ int run_suite()
     if (kvstow_sycl_open(queues, 2, &backend))
         return EXIT_FAILURE;
     kvstow_backend table = *backend;
+    adapt(table);
     real_stream_create = std::exchange(table.stream_create, watched_stream_create);
     conformance_subject subject = {&table, hold, release, is_clean};
     int status = conformance_run(&subject);
@@ -198,7 +248,19 @@ int main() /* NOLINT(bugprone-exception-escape): an exception fails the test, as
         SYCL_TEST(the_engines_failures_go_to_its_own_handler),
         SYCL_TEST(a_stream_waits_for_an_unordered_queue_and_for_a_host_task),
         SYCL_TEST(bad_queues_are_refused_by_name),
+#ifdef KVS_SYCL_KERNEL
+        SYCL_TEST(a_batch_moves_runs_of_any_length_and_alignment),
+        SYCL_TEST(the_pack_kernel_passes_its_proof_and_is_kept_from_plain_memory),
+#endif
     };
     int failures = cmocka_run_group_tests(tests, nullptr, nullptr);
-    return run_suite() || failures ? EXIT_FAILURE : EXIT_SUCCESS;
+    failures |= run_suite([](kvstow_backend &) {});
+#ifdef KVS_SYCL_KERNEL
+    /* Once more with the entries that a GPU gets. */
+    failures |= run_suite([](kvstow_backend &table) {
+        table.copy_batch = nullptr;
+        kvs_sycl::offer_pack_kernel(table);
+    });
+#endif
+    return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,76 +1,18 @@
-/* The table of kvstow/backend.h on SYCL. It has no device code, so any C++17 compiler builds it.
- * That rules out the kernels, and also copy_2d, for which SYCL falls back on a kernel. */
+/* The table of kvstow/backend.h on SYCL. It has no device code in C++, so any C++17 compiler builds
+ * it. That rules out copy_2d, for which SYCL's headers fall back on such code. */
 #include <kvstow/sycl.h>
 
+#include "backend/sycl/kernels.h"
+
 #include <sycl/properties/queue_properties.hpp>
-#include <sycl/queue.hpp>
 #include <sycl/usm.hpp>
 
 #include <algorithm>
-#include <atomic>
-#include <cstdio>
-#include <list>
-#include <memory>
-#include <mutex>
-#include <vector>
 
 namespace
 {
 
-enum error : int {
-    NOT_READY = 1,
-    INVALID,
-    NO_MEMORY,
-    REFUSED,
-    WORK_FAILED
-};
-
-struct runtime {
-    kvstow_backend table;
-    sycl::context context;
-    std::vector<sycl::device> devices;
-    std::mutex lock; /* Guards `streams`. */
-    std::list<sycl::queue> streams;
-    /* SYCL does not say which command failed, so after one failure no copy is trusted. Queues share
-     * the flag, since the runtime may keep their handlers for longer than this struct lives. */
-    std::shared_ptr<std::atomic<bool>> failed = std::make_shared<std::atomic<bool>>(false);
-};
-
-thread_local char message[256];
-
-template <typename Code> Code fail(Code code, const char *text)
-{
-    std::snprintf(message, sizeof message, "%s", text);
-    return code;
-}
-
-/* No exception may reach C. `work` returns an error code. */
-template <typename Work> int guarded(Work work) noexcept
-{
-    try {
-        return work();
-    } catch (const sycl::exception &thrown) {
-        if (thrown.code() == sycl::errc::memory_allocation)
-            return fail(NO_MEMORY, thrown.what());
-        return fail(thrown.code() == sycl::errc::invalid ? INVALID : REFUSED, thrown.what());
-    } catch (const std::bad_alloc &thrown) {
-        return fail(NO_MEMORY, thrown.what());
-    } catch (const std::exception &thrown) {
-        return fail(REFUSED, thrown.what());
-    }
-}
-
-runtime &runtime_of(void *context)
-{
-    return *static_cast<runtime *>(context);
-}
-
-sycl::queue &queue_of(void *stream)
-{
-    if (!stream)
-        throw sycl::exception(sycl::errc::invalid, "SYCL has no stream 0: name a sycl::queue");
-    return *static_cast<sycl::queue *>(stream);
-}
+using namespace kvs_sycl;
 
 sycl::event &event_of(void *event)
 {
@@ -171,6 +113,7 @@ int stream_destroy(void *context, void *stream)
         sycl::queue last = queue_of(stream);
         std::lock_guard<std::mutex> held(self.lock);
         self.streams.remove_if([&](const sycl::queue &each) { return &each == stream; });
+        self.last_copies.erase(stream);
         last.throw_asynchronous();
         return 0;
     });
@@ -196,39 +139,53 @@ int stream_wait_event(void *, void *stream, void *event)
     });
 }
 
-/* A barrier covers all earlier work even if the engine's queue is out of order. */
-int event_record(void *, void *stream, void **event)
+/* If there is none, an event that is complete. */
+sycl::event last_copy_of(runtime &self, const void *handle)
 {
+    std::lock_guard<std::mutex> held(self.lock);
+    auto found = self.last_copies.find(handle);
+    return found == self.last_copies.end() ? sycl::event() : found->second;
+}
+
+/* A barrier covers all earlier work even if the engine's queue is out of order. */
+int event_record(void *context, void *stream, void **event)
+{
+    runtime &self = runtime_of(context);
     return guarded([&] {
+        sycl::event last_copy = last_copy_of(self, stream);
         sycl::event mark = queue_of(stream).ext_oneapi_submit_barrier();
         queue_of(stream).ext_oneapi_prod();
         if (*event)
             event_of(*event) = mark;
         else
             *event = new sycl::event(mark);
+        note_last_copy(self, *event, last_copy);
         return 0;
     });
 }
 
 int event_query(void *context, void *event)
 {
-    return completed(context, [&] {
-        auto status = event_of(event).get_info<sycl::info::event::command_execution_status>();
-        return status == sycl::info::event_command_status::complete ? 0 : NOT_READY;
-    });
+    return completed(context, [&] { return is_complete(event_of(event)) ? 0 : NOT_READY; });
 }
 
 int event_synchronize(void *context, void *event)
 {
     return completed(context, [&] {
+        /* On a CPU device, a thread that waits for a copy helps with it. One that waits for a
+         * barrier leaves its core idle. */
+        last_copy_of(runtime_of(context), event).wait();
         event_of(event).wait();
         return 0;
     });
 }
 
-int event_destroy(void *, void *event)
+int event_destroy(void *context, void *event)
 {
-    delete static_cast<sycl::event *>(event);
+    runtime &self = runtime_of(context);
+    std::unique_ptr<sycl::event> doomed(static_cast<sycl::event *>(event));
+    std::lock_guard<std::mutex> held(self.lock);
+    self.last_copies.erase(event);
     return 0;
 }
 
@@ -295,14 +252,13 @@ int host_unregister(void *context, void *memory)
     });
 }
 
-int copy(void *, void *stream, kvstow_direction direction, const kvstow_run *run)
+int copy(void *context, void *stream, kvstow_direction direction, const kvstow_run *run)
 {
     return guarded([&] {
-        char *on_device = static_cast<char *>(run->buffer) + run->offset;
-        if (direction == KVSTOW_TO_HOST)
-            queue_of(stream).memcpy(run->host, on_device, run->bytes);
-        else
-            queue_of(stream).memcpy(on_device, run->host, run->bytes);
+        void *to = run->host, *from = static_cast<char *>(run->buffer) + run->offset;
+        if (direction == KVSTOW_TO_DEVICE)
+            std::swap(to, from);
+        note_last_copy(runtime_of(context), stream, queue_of(stream).memcpy(to, from, run->bytes));
         return 0;
     });
 }
@@ -348,6 +304,10 @@ int open_on(const std::vector<sycl::queue> &queues, kvstow_backend **backend)
         self->devices.push_back(queue.get_device());
     }
     fill_table(self->table, self.get());
+#ifdef KVS_SYCL_KERNEL
+    if (!offer_batch_kernel(*self))
+        offer_pack_kernel(self->table);
+#endif
     *backend = &self.release()->table;
     return 0;
 }
