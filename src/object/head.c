@@ -100,6 +100,12 @@ kvstow_status kvs_head_use_tiles(kvs_head *head)
     return status;
 }
 
+/* Only a region's last tile is short, and the region has an entry already. */
+uint64_t kvs_head_tiling_bytes(const kvs_head *head)
+{
+    return kvs_round_up(head->payload_bytes / KVS_TILE_BYTES * KVS_ENTRY_BYTES, KVS_GRANULE_BYTES);
+}
+
 void kvs_head_use_cipher(kvs_head *head, const kvs_cipher *cipher)
 {
     head->cipher = cipher;

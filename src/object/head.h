@@ -33,6 +33,9 @@ kvs_purge kvs_head_purge(const kvs_head *head);
 /* Cuts a planned payload into tiles. Until they are written, the stored sizes are upper bounds. */
 kvstow_status kvs_head_use_tiles(kvs_head *head);
 
+/* The most by which that can lengthen the object. */
+uint64_t kvs_head_tiling_bytes(const kvs_head *head);
+
 /* Has a planned object encrypted, which changes none of its sizes. Accepts NULL. */
 void kvs_head_use_cipher(kvs_head *head, const kvs_cipher *cipher);
 

@@ -30,6 +30,7 @@ typedef struct kvs_outgoing {
     uint64_t tokens;
     const uint64_t *region_bytes; /* Of the checkpoint at `tokens`; NULL without one. */
     bool compresses;              /* Its payloads are tiled, and so go through write_tiles. */
+    bool may_compress;            /* Instead: only those that use_tiles is called for. */
 
     kvs_slices slices;   /* The objects that the disk lacks. */
     kvs_failure failure; /* A conversation that has one is left out from then on. */
@@ -61,9 +62,8 @@ typedef struct kvs_disk_calls {
      * what it must but nothing that they rest on. One that gets KVSTOW_NO_ROOM has evicted nothing.
      * One that gets KVSTOW_PENDING must wait for an earlier one: begin it again after the end. */
     void (*begin)(kvs_disk_tier *disk, kvs_outgoing *group, size_t count);
-    /* These write part of the payload of slice `index`, as their namesakes in object/write/writer.h
-     * do.
-     */
+    /* These do for slice `index` what their namesakes in object/write/writer.h do. */
+    kvstow_status (*use_tiles)(const kvs_outgoing *outgoing, size_t index);
     kvstow_status (*write)(const kvs_outgoing *outgoing, size_t index, uint64_t offset,
                            const kvs_extent *extents, size_t extent_count);
     kvstow_status (*write_tiles)(const kvs_outgoing *outgoing, size_t index,

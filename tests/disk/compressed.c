@@ -157,6 +157,59 @@ static void a_park_of_over_64_mib_takes_larger_windows_and_is_the_same(void **st
     }
 }
 
+static void a_park_that_bypasses_ram_stores_what_any_other_would(void **state)
+{
+    (void)state;
+    for (int compresses = 0; compresses < 2; compresses++) {
+        size_t mark = test_mark();
+        const char *dir = test_folder_on_disk();
+        const engine *from = filled_engine(true, compresses);
+        kvstow_store *small = open_with_ram(dir, KVS_MIB),
+                     *large = open_with_ram(test_folder(), 128 * KVS_MIB);
+        save(small, from, TOKENS);
+        save(large, from, TOKENS);
+        assert_int_equal(test_stats(small).ram_raw_bytes, 0);
+        assert_int_equal(test_stats(small).disk_used_bytes, test_stats(large).disk_used_bytes);
+        test_assert_sound(small, dir);
+        assert_resumes(small, from, true, TOKENS);
+        test_release_to(mark);
+    }
+}
+
+static void past_ram_only_a_chunk_that_parts_share_stays_raw(void **state)
+{
+    (void)state;
+    const char *dir = test_folder();
+    const engine *from = filled_engine(false, true);
+    kvstow_store *store = open_with_ram(dir, KVS_MIB);
+    kvstow_park_request request = {sizeof request, from->layout, test_prompt(1, TOKENS),
+                                   .running_bytes = NULL};
+    kvstow_operation *park = NULL;
+    assert_ok(kvstow_park_begin(store, &request, &park));
+    kvstow_placement late = from->placement, early = from->placement;
+    late.first_token = early.end_token = 300;
+    assert_ok(kvstow_park_part(park, &late));
+    assert_ok(kvstow_park_part(park, &early));
+    assert_ok(kvstow_operation_wait(park, KVSTOW_STAGE_DURABLE, KVSTOW_FOREVER, NULL));
+    kvstow_operation_release(park);
+    const uint64_t token_bytes = 2 * ROW_BYTES + 3 + 1024;
+    assert_true(test_read_file(test_file_in(dir, "-0.segment")).length <
+                256 * token_bytes * 7 / 10);
+    assert_true(test_read_file(test_file_in(dir, "-256.segment")).length > 256 * token_bytes);
+    assert_true(test_read_file(test_file_in(dir, "-512.segment")).length <
+                188 * token_bytes * 7 / 10);
+    assert_resumes(store, from, true, TOKENS);
+}
+
+static void past_ram_nothing_is_compressed_if_that_is_off(void **state)
+{
+    (void)state;
+    kvstow_store *store = test_open_with((kvstow_store_options){
+        .dir = test_folder(), .ram_bytes = KVS_MIB, .compression = KVSTOW_OFF});
+    save(store, filled_engine(false, true), 256);
+    assert_true(test_stats(store).disk_used_bytes > test_stats(store).disk_raw_bytes);
+}
+
 static void a_conversation_goes_on_whether_its_turns_are_compressed_or_not(void **state)
 {
     (void)state;
@@ -318,6 +371,13 @@ static void a_failed_window_does_not_hold_up_the_others(void **state)
     assert_ok(kvstow_park(store, &request, &from->placement, NULL));
     assert_status(KVSTOW_IO_ERROR, kvstow_store_flush(store, KVSTOW_FOREVER));
     save(store, from, 300);
+
+    const char *dir = test_folder();
+    store = open_with_ram(dir, KVS_MIB);
+    test_files_fail((test_fault){TEST_WRITE, ".part", .nth = 2, .error = EIO});
+    assert_status(KVSTOW_IO_ERROR, kvstow_park(store, &request, &from->placement, NULL));
+    save(store, from, 300);
+    test_assert_sound(store, dir);
 }
 
 static void a_bucket_gets_tiles_that_any_store_reads(void **state)
@@ -344,6 +404,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         DISK_TEST(it_takes_less_room_and_comes_back_through_ram_and_past_it),
         DISK_TEST(a_park_of_over_64_mib_takes_larger_windows_and_is_the_same),
+        DISK_TEST(a_park_that_bypasses_ram_stores_what_any_other_would),
+        DISK_TEST(past_ram_only_a_chunk_that_parts_share_stays_raw),
+        DISK_TEST(past_ram_nothing_is_compressed_if_that_is_off),
         DISK_TEST(a_conversation_goes_on_whether_its_turns_are_compressed_or_not),
         DISK_TEST(a_purge_and_an_export_decode_what_they_need),
         DISK_TEST(state_stays_compressed_through_stores_that_know_no_types),

@@ -60,7 +60,8 @@ kvstow_status kvs_object_use_tiles(kvs_object_writer *writer);
 
 /* Writes the window of `bytes` at `offset`. Threads may code and write windows at once, but a
  * window's place is known only when those before it are coded: so begin them in order, and skip
- * none. */
+ * none. The supply may keep the window's raw state in the buffer itself, from KVS_GRANULE_BYTES on:
+ * tiles overwrite only what it will not be asked for again. */
 kvstow_status kvs_object_write_tiles(kvs_object_writer *writer, const kvs_object_supply *supply,
                                      uint64_t offset, uint64_t bytes, unsigned char *buffer);
 

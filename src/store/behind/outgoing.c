@@ -2,9 +2,10 @@
 #include "store/behind/outgoing.h"
 
 kvstow_status kvs_outgoing_begin(kvs_outgoing *outgoing, kvs_disk_tier *disk, const kvs_path *path,
-                                 const kvs_state *state)
+                                 const kvs_state *state, bool may_compress)
 {
-    *outgoing = (kvs_outgoing){path, state->tokens, .region_bytes = state->region_bytes};
+    *outgoing = (kvs_outgoing){path, state->tokens, .region_bytes = state->region_bytes,
+                               .may_compress = may_compress};
     disk->calls->begin(disk, outgoing, 1);
     return kvs_failure_raise(&outgoing->failure);
 }

@@ -1,5 +1,6 @@
 /* Copies a part of a park straight to the disk, when RAM has no room for the park. The part's own
- * thread copies window after window into bypass buffers, while other threads write them. */
+ * thread copies window after window into bypass buffers, while other threads code and write them.
+ */
 #ifndef KVS_STORE_BYPASS_H
 #define KVS_STORE_BYPASS_H
 

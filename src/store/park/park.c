@@ -344,7 +344,8 @@ static kvstow_status reserve_on_disk(kvs_park *park)
     if (!status)
         status = kvs_path_init(&park->path, park->claim.layout, park->claim.prompt, store->secret);
     if (!status)
-        status = kvs_outgoing_begin(&park->outgoing, store->disk, &park->path, &park->state);
+        status = kvs_outgoing_begin(&park->outgoing, store->disk, &park->path, &park->state,
+                                    store->compresses && park->state.layout->spec.element_types);
     if (!status)
         return KVSTOW_OK;
     return KVS_FAIL(status, "RAM has no room for the park, and the disk tier cannot take it: %s",

@@ -118,6 +118,7 @@ static const kvs_disk_calls calls = {
     .write = kvs_disk_write,
     .write_tiles = kvs_disk_write_tiles,
     .end = kvs_disk_end,
+    .use_tiles = kvs_disk_use_tiles,
     .has_purges = kvs_disk_has_purges,
     .follow_purges = kvs_disk_follow_purges,
     .purge = kvs_disk_purge,

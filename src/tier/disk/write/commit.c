@@ -10,6 +10,11 @@
 /* ---- Writing and syncing, outside transactions
  * ---------------------------------------------------- */
 
+kvstow_status kvs_disk_use_tiles(const kvs_outgoing *outgoing, size_t index)
+{
+    return kvs_object_use_tiles(&outgoing->member->files[index].writer);
+}
+
 kvstow_status kvs_disk_write(const kvs_outgoing *outgoing, size_t index, uint64_t offset,
                              const kvs_extent *extents, size_t extent_count)
 {

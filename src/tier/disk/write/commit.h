@@ -5,6 +5,7 @@
 #include "tier/disk/folder/state.h"
 
 /* The tier's calls. */
+kvstow_status kvs_disk_use_tiles(const kvs_outgoing *outgoing, size_t index);
 kvstow_status kvs_disk_write(const kvs_outgoing *outgoing, size_t index, uint64_t offset,
                              const kvs_extent *extents, size_t extent_count);
 kvstow_status kvs_disk_write_tiles(const kvs_outgoing *outgoing, size_t index,

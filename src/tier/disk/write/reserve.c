@@ -104,6 +104,8 @@ static void take_in(kvs_transaction *transaction, kvs_group_member *member,
         kvs_object_name name = kvs_name_of_head(head);
         kvs_ids_add(transaction, held, kvs_record_id(&name));
         member->group->reserved_bytes += kvs_head_charge(head);
+        if (member->outgoing->may_compress)
+            member->group->reserved_bytes += kvs_head_tiling_bytes(head);
     }
 }
 
