@@ -1,6 +1,9 @@
 /* Stores on folders. */
 #include "disk/stores.h"
 
+#include "store/store.h"
+#include "tier/disk/folder/trash.h"
+
 kvstow_store *test_open_with(kvstow_store_options options)
 {
     if (!options.disk_floor_bytes)
@@ -63,6 +66,7 @@ kvstow_status test_try_resume(kvstow_store *store, const kvstow_layout *layout,
 
 void test_assert_sound(kvstow_store *store, const char *dir)
 {
+    kvs_trash_empty(kvs_disk_of(store->disk));
     kvstow_upkeep_report report = {.size = sizeof report};
     assert_ok(kvstow_folder_verify(store, NULL, &report));
     assert_int_equal(report.foreign_files, 0);

@@ -2,6 +2,7 @@
 #include "disk/file_hooks.h"
 #include "disk/folders.h"
 
+#include "os/system.h"
 #include "tier/disk.h"
 #include "tier/disk/catalog.h"
 
@@ -303,6 +304,66 @@ static void one_failure_in_a_group_spares_the_others(void **state)
         assert_int_equal(stored_tokens(tier, group[i].path), group[i].failure.status ? 0 : 10);
 }
 
+/* Two chats merge their turns into whole chunks, and the turns' files cannot be removed. */
+static kvs_disk_tier *tier_with_trash(const char *dir, const kvstow_layout *layout)
+{
+    kvs_disk_tier *tier = open_tier(dir, 2 * KVS_MIB);
+    test_files_fail((test_fault){TEST_REMOVE, ".trash", .nth = 1, .for_good = true, TEST_STALL});
+    for (uint64_t tokens = 15; tokens <= 17; tokens++) {
+        const kvstow_prompt *prompts[] = {test_prompt(1, tokens), test_prompt(2, tokens)};
+        kvs_outgoing *group = write_group(tier, layout, prompts, COUNT_OF(prompts));
+        assert_int_equal(stored_tokens(tier, group[1].path), tokens);
+    }
+    test_files_wait_for_stall();
+    assert_int_equal(test_files_in(dir, ".trash").count, 2);
+    return tier;
+}
+
+static void recover_soon(void *has_recovered)
+{
+    kvs_pause_ns(100000000);
+    *(atomic_bool *)has_recovered = true;
+    test_files_recover();
+}
+
+static void only_those_that_need_it_gone_wait_for_what_a_group_replaced(void **state)
+{
+    (void)state;
+    enum {
+        OVER_QUOTA,
+        UNDER_FLOOR,
+        PURGE,
+        CLOSE,
+        CASES
+    };
+    const kvstow_layout *layout = test_plain_layout(16384, 16);
+    for (int what = 0; what < CASES; what++) {
+        size_t mark = test_mark();
+        const char *dir = test_folder();
+        size_t before_tier = test_mark();
+        kvs_disk_tier *tier = tier_with_trash(dir, layout);
+        test_files_set_capacity(what == UNDER_FLOOR ? test_folder_bytes(dir) + KVS_KIB : 0);
+        static atomic_bool has_recovered;
+        has_recovered = false;
+        kvs_thread thread;
+        assert_true(kvs_system.start_thread(&thread, recover_soon, &has_recovered));
+        uint64_t tokens = what == OVER_QUOTA ? 80 : 8;
+        if (what == CLOSE)
+            test_release_to(before_tier);
+        else if (what == PURGE)
+            assert_ok(tier->calls->purge(tier, path_of(layout, test_prompt(1, 17)), 0));
+        else
+            put(tier, path_of(layout, test_prompt(3, tokens)), tokens);
+        bool has_waited = has_recovered;
+        kvs_thread_join(&thread);
+        assert_true(has_waited);
+        assert_int_equal(test_files_in(dir, ".trash").count, 0);
+        if (what < PURGE)
+            assert_int_equal(test_files_in(dir, "-16.segment").count, what == OVER_QUOTA ? 3 : 2);
+        test_release_to(mark);
+    }
+}
+
 static void count_purge(void *count, const kvs_purge *purge)
 {
     (void)purge;
@@ -470,6 +531,7 @@ int main(void)
         DISK_TEST(a_group_shares_its_locks_and_the_sync_of_the_folder),
         DISK_TEST(in_a_group_only_those_that_share_new_tokens_wait),
         DISK_TEST(one_failure_in_a_group_spares_the_others),
+        DISK_TEST(only_those_that_need_it_gone_wait_for_what_a_group_replaced),
         DISK_TEST(purges_are_noticed_without_a_file_call_whoever_made_them),
         DISK_TEST(a_reader_reads_on_when_a_purge_cuts_beyond_its_match),
         DISK_TEST(a_stalled_folder_keeps_its_last_figures),

@@ -2,6 +2,7 @@
 #include "tier/disk/figures.h"
 #include "tier/disk/folder/marker.h"
 #include "tier/disk/folder/purge_log.h"
+#include "tier/disk/folder/trash.h"
 #include "tier/disk/folder/work.h"
 #include "tier/disk/index/layouts.h"
 #include "tier/disk/index/records.h"
@@ -31,6 +32,7 @@ static void destroy(kvs_disk *disk, bool cleanly)
     kvs_condition_destroy(&disk->transaction_ended[KVS_PATIENT]);
     kvs_condition_destroy(&disk->refreshed);
     kvs_mutex_destroy(&disk->mutex);
+    kvs_mutex_destroy(&disk->trash.emptying);
     kvs_free(disk->dir);
     kvs_free(disk);
 }
@@ -88,6 +90,7 @@ static void close_tier(kvs_disk_tier *tier)
     if (disk->process_id != kvs_process_id())
         return;
     kvs_figures_settle(disk);
+    kvs_trash_empty(disk);
     kvs_name name;
     kvs_file_facts facts;
     /* A transaction would bring back a folder that has been deleted. */
@@ -115,10 +118,10 @@ static const kvs_disk_calls calls = {
     .release = kvs_disk_release,
     .use = kvs_disk_count_uses,
     .begin = kvs_disk_begin,
+    .use_tiles = kvs_disk_use_tiles,
     .write = kvs_disk_write,
     .write_tiles = kvs_disk_write_tiles,
     .end = kvs_disk_end,
-    .use_tiles = kvs_disk_use_tiles,
     .has_purges = kvs_disk_has_purges,
     .follow_purges = kvs_disk_follow_purges,
     .purge = kvs_disk_purge,
@@ -182,6 +185,7 @@ kvstow_status kvs_disk_open(const kvs_disk_options *options, kvs_disk_tier **tie
     disk->purges = KVS_NO_STAMP;
     disk->quota_bytes = DEFAULT_QUOTA_BYTES;
     kvs_mutex_init(&disk->mutex);
+    kvs_mutex_init(&disk->trash.emptying);
     kvs_condition_init(&disk->transaction_ended[KVS_HURRIED]);
     kvs_condition_init(&disk->transaction_ended[KVS_PATIENT]);
     kvs_condition_init(&disk->refreshed);

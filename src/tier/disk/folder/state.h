@@ -35,6 +35,15 @@ typedef enum kvs_urgency {
     KVS_OPTIONAL /* It stands in line with the hurried, and gives up almost at once. */
 } kvs_urgency;
 
+/* See trash.h. */
+typedef struct kvs_trash {
+    kvs_mutex emptying;
+    atomic_uint_fast64_t put, removed; /* Files, since the store was opened. */
+    atomic_uint_fast64_t bytes;        /* Of the files that are left to the task. */
+    atomic_uint_fast64_t requests;     /* That the task has yet to answer. */
+    kvs_task task;
+} kvs_trash;
+
 typedef struct kvs_disk {
     kvs_disk_tier tier;
     char *dir; /* From the root. */
@@ -44,7 +53,8 @@ typedef struct kvs_disk {
     uint64_t process_id;
     uint64_t owner; /* Random. */
 
-    kvs_pool *pool;   /* For many small waits at once: syncs, and reads of heads. */
+    kvs_pool *pool; /* For many small waits at once: syncs, removals, and reads of heads. */
+    kvs_trash trash;
     kvs_stamp purges; /* That room, open. Its stamp is the number of the last purge. */
 
     kvs_mutex mutex; /* Guards the next seven. */

@@ -2,6 +2,7 @@
 #include "tier/disk/folder/transaction.h"
 
 #include "tier/disk/folder/files.h"
+#include "tier/disk/folder/trash.h"
 
 #include <stdlib.h>
 
@@ -83,19 +84,11 @@ kvstow_status kvs_disk_sync_room(kvs_disk *disk, const char *room)
     return error ? kvs_file_failure(error, "sync", name.path) : KVSTOW_OK;
 }
 
-static const char *name_trash(kvs_name *name, const kvs_transaction *transaction, uint64_t index)
-{
-    kvs_work_name trash = {transaction->disk->owner, 0, transaction->first_trash << 32 | index,
-                           KVS_WORK_TRASH};
-    return kvs_name_work(name, transaction->disk, &trash);
-}
-
 void kvs_transaction_discard(kvs_transaction *transaction, const kvs_object_name *object)
 {
-    kvs_name name, trash;
-    kvs_name_object(&name, transaction->disk, object);
-    if (!kvs_files.rename(name.path, name_trash(&trash, transaction, transaction->trash_count))) {
-        transaction->trash_count++;
+    kvs_name name;
+    if (!kvs_trash_put(transaction->disk, kvs_name_object(&name, transaction->disk, object))) {
+        transaction->has_trash = true;
         return;
     }
     int error = kvs_files.remove(name.path);
@@ -193,9 +186,10 @@ static kvstow_status end(kvs_transaction *transaction)
     kvs_wake_one(&disk->transaction_ended[next_urgency(disk)]);
     kvs_unlock(&disk->mutex);
 
-    kvs_name name;
-    for (uint64_t i = 0; i < transaction->trash_count; i++)
-        kvs_work_remove(disk, name_trash(&name, transaction, i));
+    if (transaction->has_trash && transaction->leaves_trash)
+        kvs_trash_empty_later(disk, transaction->dropped_bytes);
+    else if (transaction->has_trash)
+        kvs_trash_empty(disk);
     kvs_free(transaction->dropped);
     kvs_free(transaction->held.items);
     if (transaction->warning[0])
@@ -212,8 +206,7 @@ kvstow_status kvs_transaction_run_bare(kvs_disk *disk, kvs_urgency urgency, kvs_
     kvstow_status status =
         wait_for_threads(disk, line, deadline_ns) ? KVSTOW_OK : busy(disk, urgency);
     if (!status) {
-        kvs_transaction transaction = {
-            .disk = disk, .urgency = urgency, .first_trash = ++disk->serial};
+        kvs_transaction transaction = {.disk = disk, .urgency = urgency};
         if (wait_for_processes(&transaction, deadline_ns))
             work(&transaction, context);
         status = end(&transaction);

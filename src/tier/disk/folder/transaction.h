@@ -39,7 +39,8 @@ typedef struct kvs_transaction {
     kvs_object_name *dropped; /* Their files go when the index is saved. */
     size_t dropped_count, dropped_capacity;
     uint64_t dropped_bytes;
-    uint64_t first_trash, trash_count; /* Large files are slow to free: that waits for the end. */
+    bool has_trash;    /* Its end then empties the trash. */
+    bool leaves_trash; /* But does not wait for that. */
 
     kvs_ids held; /* Sorted. */
     bool has_held;
@@ -73,7 +74,7 @@ void kvs_transaction_leave_dirty(kvs_transaction *transaction);
  */
 void kvs_transaction_make_clean(kvs_transaction *transaction);
 
-/* Takes an object's file out of objects/. Its space is free once the transaction has ended. */
+/* Takes an object's file out of objects/. Its space is free once the trash is emptied. */
 void kvs_transaction_discard(kvs_transaction *transaction, const kvs_object_name *object);
 
 /* Syncs one of the folder's rooms, such as "objects". */

@@ -2,6 +2,7 @@
 #include "tier/disk/upkeep/evict.h"
 
 #include "tier/disk/folder/marker.h"
+#include "tier/disk/folder/trash.h"
 #include "tier/disk/folder/work.h"
 #include "tier/disk/index/layouts.h"
 #include "tier/disk/index/search.h"
@@ -147,7 +148,15 @@ static kvstow_status no_room(const kvs_disk *disk, const shortage *lack, uint64_
 uint64_t kvs_make_room(kvs_transaction *transaction, uint64_t needed_bytes)
 {
     uint64_t reserved_bytes = 0;
+    uint64_t trash_bytes = transaction->disk->trash.bytes;
     shortage lack = measure(transaction, &reserved_bytes);
+    /* Nothing is evicted for space that the trash has, and nothing is written into that space. */
+    if (trash_bytes && lack.under_floor) {
+        kvs_trash_empty(transaction->disk);
+        lack = measure(transaction, &reserved_bytes);
+    }
+    transaction->has_trash |=
+        trash_bytes > excess(lack.quota_bytes, lack.used_bytes + reserved_bytes);
     bool is_hopeless = kvs_max(lack.over_quota, lack.under_floor) > lack.used_bytes;
     uint64_t bytes = needed_bytes && is_hopeless ? 0 : evict(transaction, &lack);
     if (needed_bytes && (lack.over_quota || lack.under_floor) && kvs_transaction_ok(transaction))

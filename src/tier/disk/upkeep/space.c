@@ -2,6 +2,7 @@
 #include "tier/disk/upkeep/space.h"
 
 #include "tier/disk/folder/files.h"
+#include "tier/disk/folder/trash.h"
 #include "tier/disk/upkeep/evict.h"
 #include "tier/disk/upkeep/repair.h"
 
@@ -99,6 +100,7 @@ static bool evict_files(kvs_transaction *transaction, lack what, uint64_t bytes)
 
 bool kvs_clear_space(kvs_transaction *transaction, uint64_t bytes)
 {
+    kvs_trash_empty(transaction->disk);
     lack what = find_lack(transaction->disk, bytes);
     for (int round = 0; what && round < MOST_ROUNDS && evict_files(transaction, what, bytes);
          round++)

@@ -163,6 +163,8 @@ static void settle(kvs_transaction *transaction, void *context)
         return;
     kvs_hold_file_end(group->disk, &group->hold);
     transaction->has_held = false;
+    /* Parks that come together would all wait for the removals of each. */
+    transaction->leaves_trash = group->count > 1;
     kvs_drop_covered(transaction);
     for (size_t i = 0; i < group->count; i++) {
         const kvs_group_member *member = &group->members[i];
