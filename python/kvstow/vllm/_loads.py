@@ -9,13 +9,13 @@ A request that is preempted begins again. One that has had a failed load is not 
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..hit import Tier
 from ._groups import Groups
-from ._messages import Found, Load, Step, next_number, tables_of
+from ._messages import Found, Load, Prefix, Step, next_number, tables_of
 from ._prefixes import Prefixes
 
 # Hits are held in RAM until they are loaded, so a deep queue must not have them all at once.
@@ -41,6 +41,8 @@ class _Lookup:
 class Loads:
     def __init__(self, groups: Groups, prefixes: Prefixes, ranks: int, timeout: float) -> None:
         self._groups, self._prefixes, self._ranks, self._timeout = groups, prefixes, ranks, timeout
+        # Set if the only worker is in this process, where it can be asked without a step.
+        self.find_at_once: Callable[[dict[int, Prefix]], list[Found]] | None = None
         self._lookups: dict[str, _Lookup] = {}
         self._unanswered: dict[int, _Lookup] = {}
         self._loading: dict[str, _Lookup] = {}
@@ -79,7 +81,11 @@ class Loads:
         self._without_room.discard(request.request_id)
         lookup = self._lookups[request.request_id] = _Lookup(request)
         self._unanswered[lookup.number] = lookup
-        step.finds[lookup.number] = self._prefixes.of(request, self.limit(request))
+        find = {lookup.number: self._prefixes.of(request, self.limit(request))}
+        if self.find_at_once:
+            self._note_answers(self.find_at_once(find))
+        else:
+            step.finds |= find
         return lookup
 
     def matched(self, request: Any, cached: int, step: Step) -> int | None:
@@ -94,7 +100,7 @@ class Loads:
         lookup.first_token, end = cached, max(cached, lookup.agreed_end())
         if not lookup.is_repeat and self._parked_since(lookup, end):
             self._repeat(lookup, step)
-            return None
+            return self.matched(request, cached, step)
         return end - cached
 
     def _parked_since(self, lookup: _Lookup, end: int) -> bool:
@@ -135,12 +141,15 @@ class Loads:
     def tiers(self, request: Any) -> list[Tier]:
         return [answer.tiers for answer in self._loading[request.request_id].answers]
 
-    def receive(self, found: list[Found], loaded: set[str], failed: set[str]) -> None:
+    def _note_answers(self, found: list[Found]) -> None:
         for answer in found:
             if lookup := self._unanswered.get(answer.number):
                 lookup.answers.append(answer)
                 if len(lookup.answers) == self._ranks:
                     del self._unanswered[answer.number]
+
+    def receive(self, found: list[Found], loaded: set[str], failed: set[str]) -> None:
+        self._note_answers(found)
         for request_id in loaded:
             if self._loading.pop(request_id, None) and request_id in failed:
                 self._given_up.add(request_id)

@@ -98,7 +98,15 @@ class Parks:
             # vLLM puts the last recurrent state into its prefix cache only after this call.
             self._ended.append((progress, end, self._hold(blocks)))
         else:
-            self._park(progress, end, blocks, step)
+            self._park(progress, end, self._without_parked(blocks, progress.parked), step)
+
+    def _without_parked(self, blocks: Blocks, parked: int) -> Blocks:
+        """So that the next requests get the others at once. RAM has only just taken those."""
+        counts = (parked // group.block_tokens for group in self._groups)
+        return [
+            [self._pool.null_block] * count + [*table[count:]]
+            for count, table in zip(counts, blocks, strict=True)
+        ]
 
     def receive(self, numbers: Iterable[int]) -> list[list[bytes]]:
         """Gives the keys of each park that all ranks have now reported."""

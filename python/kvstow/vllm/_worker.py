@@ -62,7 +62,7 @@ class Worker:
         self.meter = Meter(self._store)
         self._key_bytes = 0
         self._loading: dict[int, str] = {}
-        self._report = Report()
+        self._report, self._results = Report(), KVConnectorTransferResults()
         self.epochs = Epochs()
 
     def _open(self, settings: Settings, layout: Layout, places: list[Any]) -> None:
@@ -114,8 +114,19 @@ class Worker:
         """A stage of a pipeline may have no layer of some group."""
         return [table for group, table in zip(self._groups, tables, strict=True) if group.specs]
 
+    def find(self, finds: dict[int, Prefix]) -> list[Found]:
+        """Starts these outside any step. Gives all answers so far, which include those of RAM."""
+        self.start(Step(finds=finds))
+        self._collect()
+        found, self._report.found = self._report.found, []
+        return found
+
     def poll(self) -> Any:
-        results = KVConnectorTransferResults()
+        self._collect()
+        results, self._results = self._results, KVConnectorTransferResults()
+        return results
+
+    def _collect(self) -> None:
         for completion in self._pool.poll():
             self._note(completion)
             number: Any = completion.tag
@@ -126,10 +137,9 @@ class Worker:
                 self._report.parked.append(number)
             else:
                 request_id = self._loading.pop(number)
-                results.finished_recving.add(request_id)
+                self._results.finished_recving.add(request_id)
                 if completion.error:
-                    results.failed_recving.add(request_id)
-        return results
+                    self._results.failed_recving.add(request_id)
 
     def _note(self, completion: Completion) -> None:
         self.meter.count(completion)

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from vllm.config import get_current_vllm_config_or_none
+from vllm.distributed.kv_transfer import get_kv_transfer_group, has_kv_transfer_group
 from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorBase_V1, SupportsHMA
 from vllm.v1.metrics.cache_hit_source import CacheHitSource
 
@@ -86,9 +87,18 @@ class KvstowConnector(KVConnectorBase_V1, SupportsHMA):
         if self._vllm_config.weight_transfer_config:
             self._prefixes.start_afresh()  # Its weights will not be those in the files.
         self._loads = Loads(groups, self._prefixes, ranks, self._timeout)
+        if ranks == 1 and (worker := self._worker_in_this_process()):
+            self._loads.find_at_once = worker.find
         self._parks = Parks(groups, self._prefixes, ranks, kv_cache_manager)
         self._step = Step()
         self._events: list[Any] = []
+
+    def _worker_in_this_process(self) -> Worker | None:
+        other = get_kv_transfer_group() if has_kv_transfer_group() else None
+        if not isinstance(other, KvstowConnector):
+            return None
+        is_ours = other._kv_transfer_config.engine_id == self._kv_transfer_config.engine_id
+        return other._worker if is_ours else None
 
     def on_new_request(self, request: Any) -> None:
         self._prefixes.note_adapter(request.lora_request)

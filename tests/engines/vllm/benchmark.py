@@ -30,7 +30,7 @@ RUNS = [
     *((name, TIGHT) for name in ("kvstow", "kvstow-raw", *PEERS)),
 ]
 AT_ONCE = 3
-FIRST_TOKEN_ROUNDS = 7
+FIRST_TOKEN_ROUNDS = 5
 LLAMA_8B = {
     "hidden_size": 4096,
     "intermediate_size": 14336,

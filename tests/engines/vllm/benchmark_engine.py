@@ -50,8 +50,8 @@ def first_choices(output):
 def clear():
     """Some connectors store only while the engine has work."""
     for _ in range(100):
-        time.sleep(0.1)
         llm.generate({"prompt_token_ids": [5, 6]}, sampling(2), use_tqdm=False)
+        time.sleep(0.1)
         if llm.reset_prefix_cache():
             llm.collective_rpc("wipe_blocks")
             return

@@ -13,11 +13,13 @@ import pickle
 import random
 import time
 import zlib
+from unittest import mock
 
 import numpy
 import torch
 from vllm import SamplingParams
 from vllm.config import KVTransferConfig, SpeculativeConfig, set_current_vllm_config
+from vllm.distributed.kv_transfer import kv_transfer_state
 from vllm.distributed.kv_transfer.kv_connector.factory import KVConnectorFactory as Factory
 from vllm.distributed.kv_transfer.kv_connector.utils import KVOutputAggregator
 from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorRole
@@ -140,12 +142,15 @@ class Simulation:
         cache = caches.KVCacheConfig(blocks, tensors, list(groups), 0)
         cache.kv_tp_replicas = self.replicas
         self.page = math.lcm(*(spec.block_size for spec in self.specs))
-        self.scheduler = AsyncScheduler(
-            config, cache, StructuredOutputManager(config), self.page, BLOCK
-        )
         self.ranks = [
             Rank(i, config, cache, self.specs, layout, kernel_block) for i in range(ranks)
         ]
+        # As in vLLM, a lone worker is in the scheduler's process.
+        nearby = self.ranks[0].connector if ranks == 1 else None
+        with mock.patch.object(kv_transfer_state, "_KV_CONNECTOR_AGENT", nearby):
+            self.scheduler = AsyncScheduler(
+                config, cache, StructuredOutputManager(config), self.page, BLOCK
+            )
         self.aggregator = KVOutputAggregator(ranks)
         self.in_flight = collections.deque()
         self.random, self.ids = random.Random(1), itertools.count()

@@ -225,6 +225,30 @@ def test_a_request_loads_what_was_parked_while_it_waited(start, model):
     assert engine.computed[last.request_id] == 10
 
 
+def test_a_lone_worker_answers_a_look_up_without_a_step(start):
+    engine = start()
+    engine.loaded(text(330))
+    engine.clear()
+    hit, miss = engine.add(text(330)), engine.add(text(100, seed=1))
+    engine.step()
+    assert (hit.status, miss.status) == (
+        RequestStatus.WAITING_FOR_REMOTE_KVS,
+        RequestStatus.RUNNING,
+    )
+
+
+def test_the_last_park_keeps_only_its_new_blocks_from_other_requests(start):
+    engine = start()
+    blocks = engine.scheduler.kv_cache_manager.block_pool
+    free, request = blocks.get_num_free_blocks(), engine.add(text(512), reply=250)
+    parks = engine.scheduler.connector._parks
+    engine.run(until=lambda: request.num_output_tokens and not parks.is_busy())
+    engine.run(until=request.is_finished)
+    assert free - blocks.get_num_free_blocks() == 15
+    engine.run()
+    assert engine.loaded([*request.all_token_ids]) == 752
+
+
 def test_salts_keep_state_apart(start):
     engine = start()
     assert [engine.loaded(text(330), cache_salt=salt) for salt in ("a", "b", None)] == [0] * 3
@@ -310,7 +334,7 @@ def test_an_encrypted_folder_hits_after_a_restart(start, tmp_path):
 
 
 def test_after_a_reset_nothing_is_shared_with_the_old_weights(start, tmp_path):
-    engine = start(dir=tmp_path / "store")
+    engine = start(dir=tmp_path / "store", ranks=2)
     engine.loaded(text(330))
     engine.clear()
     waiting = engine.add(text(330))
@@ -320,7 +344,7 @@ def test_after_a_reset_nothing_is_shared_with_the_old_weights(start, tmp_path):
     assert engine.computed[waiting.request_id] == 333
     assert [engine.loaded(text(330, seed=1)) for _ in range(2)] == [0, 320]
     flush(engine)
-    assert start(dir=tmp_path / "store").loaded(text(330, seed=1)) == 0
+    assert start(dir=tmp_path / "store", ranks=2).loaded(text(330, seed=1)) == 0
 
 
 def replace_weights():
