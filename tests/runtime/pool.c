@@ -299,7 +299,8 @@ static void a_failed_copy_fails_its_round_and_the_next_one_works(void **state)
     assert_int_equal(step(self, KVSTOW_REQUEST_FIND, CHATS, 0), 0);
     assert_int_equal(step(self, KVSTOW_REQUEST_PARK, CHATS, 0), CHATS);
     assert_int_equal(step(self, KVSTOW_REQUEST_FIND, CHATS, 0), CHATS);
-    gpu->inject(&(fake_fault){FAKE_COPY, .times = 1});
+    /* So short a resume may be all the kernels' work. */
+    gpu->inject(&(fake_fault){rig_has_kernel() ? FAKE_LAUNCH : FAKE_COPY, .times = 1});
     assert_ok(submit(self, KVSTOW_REQUEST_RESUME, CHATS, 0));
     assert_int_equal(collect(self, CHATS, KVSTOW_INCOMPLETE), CHATS);
     assert_int_equal(self->done[0].tokens, 0);
