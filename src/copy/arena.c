@@ -13,9 +13,13 @@
 #define SLAB_GRANULES (SLAB_BYTES / KVS_GRANULE_BYTES)
 
 /* Shorter holes make slow copies, so they are used last, and the shortest of them last of all. They
- * then lie at the end of a blob, which compression gives back unused, and stay free until their
- * neighbours join them. Otherwise a full arena would be cut ever finer. */
+ * then lie at the end of a blob, which compression gives back unused. */
 #define GOOD_RUN_GRANULES 64
+
+/* A cut heals only while both its sides are free, so a full arena would be cut ever finer. With
+ * this share of spare memory, short holes can stay free until their neighbours join them. */
+#define SPARE_DIVISOR 50
+#define SPARE_UNIT_GRANULES (2 * KVS_MIB / KVS_GRANULE_BYTES) /* A huge page. */
 
 typedef struct granule_map {
     uint64_t taken[SLAB_GRANULES / 64];
@@ -37,12 +41,14 @@ struct kvs_arena {
     uint64_t bytes, floor_bytes;
     slab *slabs;
     size_t slab_count;
+    size_t budget_slabs; /* The rest are spare. The last of either kind may be short. */
 
     kvs_mutex lock;
     kvs_condition changed;
     size_t slabs_under_ceiling;
     size_t first_open; /* Every slab before it is full. */
     uint64_t free_granules, resident_granules;
+    uint64_t reach_bytes;
 
     kvs_thread warmer;
     size_t slabs_to_warm;
@@ -159,7 +165,8 @@ static bool has_slabs_to_warm(kvs_arena *arena)
 void kvs_arena_warm(kvs_arena *arena, uint64_t bytes)
 {
     kvs_lock(&arena->lock);
-    size_t slabs = kvs_min(kvs_divide_up(bytes, SLAB_BYTES), arena->slab_count);
+    size_t most = kvs_max(arena->budget_slabs, kvs_divide_up(arena->reach_bytes, SLAB_BYTES));
+    size_t slabs = kvs_min(kvs_divide_up(bytes, SLAB_BYTES), most);
     arena->slabs_to_warm = kvs_max(arena->slabs_to_warm, slabs);
     /* Without the thread all still works, through staging. */
     if (!arena->warmer_started)
@@ -212,6 +219,9 @@ static bool take_from(kvs_arena *arena, slab *each, request *wanted, uint64_t sh
         blob->extents[blob->extent_count++] =
             (kvs_extent){slab_memory(arena, each) + start * KVS_GRANULE_BYTES, bytes};
         wanted->missing_bytes -= bytes;
+        arena->reach_bytes =
+            kvs_max(arena->reach_bytes,
+                    (uint64_t)(each - arena->slabs) * SLAB_BYTES + end * KVS_GRANULE_BYTES);
         each->free_granules -= kvs_bits_set(each->map->taken, start, end, true);
         arena->free_granules -= end - start;
         arena->resident_granules += kvs_bits_set(each->map->resident, start, end, true);
@@ -378,7 +388,7 @@ void kvs_arena_trim(kvs_arena *arena, uint64_t bytes)
 {
     kvs_lock(&arena->lock);
     if (arena->resident_granules * KVS_GRANULE_BYTES > bytes)
-        arena->slabs_to_warm = 0;
+        arena->reach_bytes = arena->slabs_to_warm = 0;
     for (size_t i = arena->slab_count;
          i-- > 0 && arena->resident_granules * KVS_GRANULE_BYTES > bytes;) {
         slab *each = &arena->slabs[i];
@@ -401,6 +411,14 @@ uint64_t kvs_arena_resident_bytes(kvs_arena *arena)
     return granules * KVS_GRANULE_BYTES;
 }
 
+uint64_t kvs_arena_reach_bytes(kvs_arena *arena)
+{
+    kvs_lock(&arena->lock);
+    uint64_t bytes = arena->reach_bytes;
+    kvs_unlock(&arena->lock);
+    return bytes;
+}
+
 /* ---- Opening and closing ------------------------------------------------------------------- */
 
 kvstow_status kvs_arena_open(kvstow_copier *copier, uint64_t bytes, uint64_t floor_bytes,
@@ -413,10 +431,14 @@ kvstow_status kvs_arena_open(kvstow_copier *copier, uint64_t bytes, uint64_t flo
     kvs_condition_init(&made->changed);
     made->copier = copier;
     made->floor_bytes = floor_bytes;
-    made->free_granules = kvs_max(bytes / KVS_GRANULE_BYTES, 1);
-    made->bytes = made->free_granules * KVS_GRANULE_BYTES;
-    size_t slab_count = kvs_divide_up(made->bytes, SLAB_BYTES);
-    made->memory = kvs_system.map(made->bytes);
+    uint64_t granules = kvs_max(bytes / KVS_GRANULE_BYTES, 1);
+    uint64_t spare = granules / SPARE_DIVISOR / SPARE_UNIT_GRANULES * SPARE_UNIT_GRANULES;
+    made->budget_slabs = kvs_divide_up(granules, SLAB_GRANULES);
+    uint64_t end = spare ? made->budget_slabs * SLAB_GRANULES + spare : granules;
+    size_t slab_count = kvs_divide_up(end, SLAB_GRANULES);
+    made->free_granules = granules + spare;
+    if (kvs_multiply(end, KVS_GRANULE_BYTES, &made->bytes))
+        made->memory = kvs_system.map(made->bytes);
     if (made->memory)
         made->slabs = kvs_allocate(slab_count, sizeof *made->slabs);
     if (!made->slabs) {
@@ -426,7 +448,8 @@ kvstow_status kvs_arena_open(kvstow_copier *copier, uint64_t bytes, uint64_t flo
     }
     made->slab_count = made->slabs_under_ceiling = slab_count;
     for (size_t i = 0; i < slab_count; i++) {
-        made->slabs[i].granules = kvs_min(SLAB_GRANULES, made->free_granules - i * SLAB_GRANULES);
+        uint64_t left = (i < made->budget_slabs ? granules : end) - i * SLAB_GRANULES;
+        made->slabs[i].granules = kvs_min(SLAB_GRANULES, left);
         made->slabs[i].free_granules = made->slabs[i].longest_run = made->slabs[i].granules;
     }
     *arena = made;

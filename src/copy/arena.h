@@ -23,7 +23,8 @@ typedef struct kvs_blob {
     uint64_t *given;      /* NULL, or a bit for each granule that was given back early. */
 } kvs_blob;
 
-/* Warming stops where it would take free system memory below `floor_bytes`. */
+/* It has a fiftieth more than `bytes`, which is used, and then warmed, only in place of short
+ * holes. Warming stops where it would take free system memory below `floor_bytes`. */
 kvstow_status kvs_arena_open(kvstow_copier *copier, uint64_t bytes, uint64_t floor_bytes,
                              kvs_arena **arena);
 void kvs_arena_close(kvs_arena *arena);
@@ -57,6 +58,10 @@ void kvs_arena_warm(kvs_arena *arena, uint64_t bytes);
 bool kvs_arena_await_warm(kvs_arena *arena, uint64_t deadline_ns);
 
 uint64_t kvs_arena_resident_bytes(kvs_arena *arena);
+
+/* How far from the bottom memory has been taken since the last trim. Short holes are passed over,
+ * so that may be well beyond the sum of what is taken. */
+uint64_t kvs_arena_reach_bytes(kvs_arena *arena);
 
 /* Gives free memory back to the system until at most `bytes` are resident, as far as it can: a
  * pinned slab goes only when all of it is free. */

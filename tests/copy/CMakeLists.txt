@@ -2,6 +2,7 @@
 add_library(kvstow_copy_trials STATIC rig.c routes.c trial.c)
 target_link_libraries(kvstow_copy_trials PUBLIC kvstow_test_support)
 
+kvstow_add_test(copy_holes SOURCES holes.c LABELS copy LIBRARIES kvstow_test_support)
 kvstow_add_test(copy_bad_input SOURCES bad_input.c LABELS copy LIBRARIES kvstow_copy_trials)
 kvstow_add_test(copy_shapes_on_host SOURCES shapes_on_host.c LABELS copy
   LIBRARIES kvstow_copy_trials)

@@ -90,9 +90,10 @@ kvstow_status kvs_ram_reserve(kvs_ram *ram, const kvstow_layout *layout, const k
     ram->used.index_bytes += reservation->index_bytes;
     ram->fresh_bytes += reservation->fresh_bytes;
     ram->largest_reservation_bytes = kvs_max(ram->largest_reservation_bytes, need.state_bytes);
+    uint64_t reach_bytes = kvs_max(ram->used.state_bytes, kvs_arena_reach_bytes(ram->arena));
     reservation->warm_bytes =
-        kvs_min(ram->used.state_bytes + kvs_max(ram->largest_reservation_bytes, WARM_AHEAD_BYTES),
-                ram->options.budget_bytes - ram->used.index_bytes);
+        kvs_min(reach_bytes + kvs_max(ram->largest_reservation_bytes, WARM_AHEAD_BYTES),
+                kvs_max(reach_bytes, ram->options.budget_bytes - ram->used.index_bytes));
     return KVSTOW_OK;
 }
 
