@@ -103,9 +103,31 @@ def test_a_key_that_kvstow_does_not_see_still_keeps_clients_out(
     front = launch("plain", server=script if hider == "wrapper" else None).ready()
     wait_for(lambda: "not caching" in front.log(), "the verdict")
     wait_for(front.is_healthy, "the second start")
-    assert f"{hider} may set API keys" in front.log()
+    assert "with a random one" not in front.log()
     assert front.request("GET", "/props")[0].status == 401
     assert front.request("GET", "/props", headers={"X-Api-Key": "hidden"})[0].status == 200
+
+
+def test_behind_a_wrapper_the_port_gets_a_key_until_the_wrapper_sets_its_own(launch, tmp_path):
+    script, command = tmp_path / "start.bat", f'@"{windows_path(WINDOWS_SERVER)}"'
+    script.write_text(f"{command} %*\r\n")
+    front = launch("plain", server=script).ready()
+    assert tokens_read_by(front, opening("a")) > 400
+    assert behind(front)[0].request("GET", "/slots")[0].status == 401
+
+    (process,) = servers_under(front)
+    script.write_text(f"{command} --api-key hidden %*\r\n")
+    os.kill(process, signal.SIGKILL)
+    keyed = {"X-Api-Key": "hidden"}
+    wait_for(lambda: "starting it again in" in front.log(), "the death")
+    wait_for(lambda: front.request("GET", "/props", headers=keyed)[0].status == 200, "the restart")
+    assert front.request("GET", "/props")[0].status in (401, 503)
+
+
+def test_a_wrapper_that_drops_the_key_is_named(launch, tmp_path):
+    script = tmp_path / "start.bat"
+    script.write_text(f'@set LLAMA_API_KEY=\r\n@"{windows_path(WINDOWS_SERVER)}" %*\r\n')
+    assert "did not get the variable" in launch("plain", server=script).ready().log()
 
 
 def test_paths_and_words_in_any_script_reach_the_server(serve, judge, model, tmp_path):

@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-static bool is_wrapped(const kvs_flags *flags)
+bool kvs_is_wrapped(const kvs_flags *flags)
 {
     kvs_buffer path = {0};
     bool found = kvs_find_program(flags->command[0], &path);
@@ -33,18 +33,13 @@ static bool is_configured_with_key(bool of_machine)
     return has_key;
 }
 
-void kvs_make_private_key(const kvs_flags *flags, char key[KVS_PRIVATE_KEY_BYTES])
+bool kvs_may_have_hidden_keys(const kvs_flags *flags)
 {
-    const char *hider = is_wrapped(flags) ? "the wrapper" : NULL;
-    if (is_configured_with_key(true) || is_configured_with_key(false))
-        hider = "config.ini";
-    key[0] = '\0';
-    if (hider) {
-        kvs_tell("%s may set API keys, so the server gets none of kvstow's, and only yours guard "
-                 "its port on loopback",
-                 hider);
-        return;
-    }
+    return kvs_is_wrapped(flags) || is_configured_with_key(true) || is_configured_with_key(false);
+}
+
+void kvs_make_private_key(char key[KVS_PRIVATE_KEY_BYTES])
+{
     unsigned char random[KVS_PRIVATE_KEY_BYTES / 2];
     randombytes_buf(random, sizeof random);
     sodium_bin2hex(key, KVS_PRIVATE_KEY_BYTES, random, sizeof random);

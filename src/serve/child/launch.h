@@ -7,10 +7,15 @@
 
 #define KVS_PRIVATE_KEY_BYTES 49
 
-/* For a server on a port, which others can reach: a random key that stands in for the user's. It
- * stays empty if the server may have keys that kvstow does not see, since clients would then get
- * past those with it. */
-void kvs_make_private_key(const kvs_flags *flags, char key[KVS_PRIVATE_KEY_BYTES]);
+/* By the names that the server's program has on Windows. */
+bool kvs_is_wrapped(const kvs_flags *flags);
+
+/* Whether a wrapper or a config.ini may give the server API keys that kvstow does not see. */
+bool kvs_may_have_hidden_keys(const kvs_flags *flags);
+
+/* For a server on a port, which others can reach: a random key that stands in for the user's. The
+ * server adds it to any hidden keys, so it would let clients past those. */
+void kvs_make_private_key(char key[KVS_PRIVATE_KEY_BYTES]);
 
 /* The key, which may be empty, goes in a variable, since anyone can read a command line. The rest
  * is as for kvs_child_start, but a failure is logged. */

@@ -35,6 +35,7 @@ typedef struct supervisor {
     const char *output_path; /* For the server's messages, or NULL. */
     bool passing;            /* The server keeps its own caching. */
     bool ever_cached;
+    bool seen_without_keys; /* Only until it serves: a wrapper may change meanwhile. */
     unsigned runs;
 } supervisor;
 
@@ -46,8 +47,9 @@ static bool choose_address(supervisor *self)
         kvs_tell("cannot find a port for the server: %s", kvs_message());
         return false;
     }
-    if (server->address.port)
-        kvs_make_private_key(&self->resources->flags, server->private_key);
+    if (server->address.port &&
+        (self->seen_without_keys || !kvs_may_have_hidden_keys(&self->resources->flags)))
+        kvs_make_private_key(server->private_key);
     return true;
 }
 
@@ -80,8 +82,7 @@ static bool find_process(const supervisor *self)
 {
     kvs_server *server = &self->session->server;
     server->process = kvs_address_listener(&server->address);
-    /* A server with a private key has no wrapper. */
-    if (!server->process && server->private_key[0])
+    if (!server->process && server->address.port && !kvs_is_wrapped(&self->resources->flags))
         server->process = self->child.process;
     if (!server->address.port || !server->process ||
         kvs_child_includes(&self->child, server->process))
@@ -99,10 +100,10 @@ static void describe_end(const supervisor *self, char *text, size_t capacity)
         snprintf(text, capacity, "failed");
 }
 
-static long status_of(const supervisor *self, const char *path)
+static long status_of(const supervisor *self, const kvs_server *server, const char *path)
 {
     kvs_patience patience = {.stop = self->resources->stop};
-    kvs_reply reply = kvs_server_call(&self->session->server, &patience, path, NULL, 0);
+    kvs_reply reply = kvs_server_call(server, &patience, path, NULL, 0);
     kvs_buffer_free(&reply.body);
     return reply.status;
 }
@@ -115,15 +116,35 @@ static run_end await_health(supervisor *self)
         if (!kvs_child_is_alive(&self->child))
             return RUN_NEVER_READY;
         /* Under --api-prefix the health check may need a key too. */
-        long status = status_of(self, "/health");
+        long status = status_of(self, &self->session->server, "/health");
         if (status != 0 && status != 503)
             break;
         kvs_sleep_ms(pause_ms);
     }
     if (!find_process(self))
         return RUN_NEVER_READY;
-    self->service->locked_out = status_of(self, "/props") == 401;
+    self->service->locked_out = status_of(self, &self->session->server, "/props") == 401;
     return RUN_READY;
+}
+
+/* The server tells whether it has keys only once it has loaded, and never how many. So one that may
+ * have hidden keys gets a private key only after a start without it has shown that there are none.
+ */
+static run_end guard_port(supervisor *self)
+{
+    const kvs_server *server = &self->session->server;
+    kvs_server stranger = {.address = server->address, .prefix = server->prefix};
+    if (!server->address.port || status_of(self, &stranger, "/props") != 200)
+        return RUN_READY;
+    if (server->private_key[0]) {
+        kvs_tell("the server did not get the variable LLAMA_API_KEY, so any program on this "
+                 "machine can reach its slots; let the wrapper pass it on, or set --api-key");
+        return RUN_READY;
+    }
+    kvs_tell("the server turns out to have no API key; starting it again with a random one to "
+             "guard its port (an --api-key of your own saves this second start)");
+    self->seen_without_keys = true;
+    return RUN_AGAIN;
 }
 
 static run_end probe(supervisor *self)
@@ -152,6 +173,7 @@ static run_end probe(supervisor *self)
 static run_end watch(supervisor *self)
 {
     kvs_service_set(self->service, self->session, true);
+    self->seen_without_keys = false;
     while (!*self->resources->stop) {
         if (!kvs_child_is_alive(&self->child))
             return RUN_DIED;
@@ -186,6 +208,8 @@ static run_end run_once(supervisor *self, kvs_front *front)
         kvs_service_set(self->service, self->session, false);
         end = await_health(self);
     }
+    if (end == RUN_READY)
+        end = guard_port(self);
     if (end == RUN_READY && !self->passing)
         end = probe(self);
     if (end == RUN_READY)
