@@ -146,6 +146,14 @@ def test_a_load_equals_a_hit_in_the_prefix_cache(tmp_path, bucket, kind, argumen
         assert second.ask(prompt) == hit
 
 
+@long
+def test_a_load_equals_a_hit_with_pipeline_stages_that_each_lack_a_group(tmp_path):
+    with Engine(write_model(tmp_path / "model", "window"), {}, pipeline_parallel_size=2) as engine:
+        _, hit = engine.ask(text(650)), engine.ask(text(650))
+        assert hit.cached == 640
+        assert engine.ask_afresh(text(650)) == hit
+
+
 @pytest.mark.parametrize(
     "kind", ["llama", *(pytest.param(k, marks=long) for k in ("window", "hybrid"))]
 )
@@ -180,6 +188,21 @@ def test_other_weights_adapters_and_salts_miss(tmp_path):
     write_model(tmp_path / "model", "llama", seed=1)
     with Engine(model, folder, **options) as engine:
         assert engine.ask(prompt).cached == 0
+
+
+@long
+def test_reloaded_weights_neither_load_nor_spoil_the_state_of_the_first(tmp_path):
+    model, folder = write_model(tmp_path / "model", "llama"), {"dir": str(tmp_path / "store")}
+    other = write_model(tmp_path / "other", "llama", seed=1)
+    with Engine(model, folder) as engine:
+        first = engine.ask(text(300))
+        engine.clear()
+        engine.llm.collective_rpc("reload_weights", kwargs={"weights_path": other})
+        second = engine.ask_afresh(text(300))
+        assert second.cached == 0 and second != first
+        engine.ask(text(300, seed=1))
+    with Engine(model, folder) as engine:
+        assert [engine.ask(text(300, seed)).cached for seed in (0, 1)] == [256, 0]
 
 
 @long
