@@ -1,8 +1,8 @@
 """Times vLLM with kvstow, with its peers and with no connector, and checks what each answers.
 
 Run it in an environment that has vLLM, kvstow and, for that contender, LMCache. Each contender gets
-fresh engines with the same RAM budget. Three are up at once, and are timed in turn while the others
-idle. docs/vllm.md describes the cases.
+fresh engines with the same RAM budget. Several are up at once, and are timed in turn while the
+others idle. docs/vllm.md describes the cases.
 """
 
 import argparse
@@ -24,12 +24,11 @@ import models
 # RAM, as a share of the chats' state. The first is all of it, with some to spare.
 ROOMY, TIGHT = 1.25, 0.8
 # Peers evict by LRU, or by ARC if their name says so.
-PEERS = ("offloading", "lmcache", "offloading-arc", "lmcache-arc")
+PEERS = ("offloading-arc", "lmcache-arc", "offloading", "lmcache")
 RUNS = [
     *((name, ROOMY) for name in ("offloading", "lmcache", "kvstow", "none", "kvstow-raw")),
-    *((name, TIGHT) for name in ("kvstow", "kvstow-raw", *PEERS)),
+    *((name, TIGHT) for name in ("kvstow-raw", "kvstow", *PEERS)),
 ]
-AT_ONCE = 3
 FIRST_TOKEN_ROUNDS = 5
 LLAMA_8B = {
     "hidden_size": 4096,
@@ -97,7 +96,8 @@ def connector(contender, ram, log):
     if contender == "none":
         yield None
     elif contender.startswith("offloading"):
-        settings = {"cpu_bytes_to_use": ram, "block_size": 256, "eviction_policy": policy}
+        # The largest block that loses no token of the chats' hits.
+        settings = {"cpu_bytes_to_use": ram, "block_size": 64, "eviction_policy": policy}
         yield of("OffloadingConnector", settings)
     elif contender.startswith("lmcache"):
         with lmcache_server(ram, policy, log) as port:
@@ -133,7 +133,6 @@ class Engine:
         self.process = stack.enter_context(
             ProcessPoolExecutor(1, spawn, send_output_to, [self.log])
         )
-        stack.callback(self.process.submit, call_in_engine, "stop")
         self.last = self.process.submit(call_in_engine, "start", job | {"connector": transfer})
 
     def call(self, *call):
@@ -146,6 +145,8 @@ def measure(runs, job, folder):
     """Gives each run's figures, or None if it failed."""
     with contextlib.ExitStack() as stack:
         engines = [Engine(*run, job, folder, stack) for run in runs]
+        for engine in engines:
+            stack.callback(engine.process.submit, call_in_engine, "stop")
         started = [engine for engine in engines if not engine.last.exception()]
         roomy = [engine for engine in started if engine.run[1] == ROOMY]
         seeds = range(FIRST_TOKEN_ROUNDS + 1)
@@ -235,6 +236,7 @@ def main():
     parser.add_argument("--model", help="with full attention; default: a Llama with random weights")
     parser.add_argument("--size", choices=SIZES, default="gpu", help="cpu only tries the script")
     parser.add_argument("--out", type=Path, help="a folder for the logs and the raw figures")
+    parser.add_argument("--at-once", type=int, default=3, help="engines; each takes 24 GiB of GPU")
     arguments = parser.parse_args()
     if unknown := set(arguments.contenders) - set(known):
         parser.error(f"there is no contender {min(unknown)}")
@@ -244,9 +246,10 @@ def main():
     job = plan(arguments, folder)
     runs = [run for run in RUNS if run[0] in ("none", *(arguments.contenders or known))]
     results = {}
-    for first in range(0, len(runs), AT_ONCE):
-        print(*runs[first : first + AT_ONCE], "...", file=sys.stderr, flush=True)
-        results |= measure(runs[first : first + AT_ONCE], job, folder)
+    for first in range(0, len(runs), arguments.at_once):
+        together = runs[first : first + arguments.at_once]
+        print(*together, "...", file=sys.stderr, flush=True)
+        results |= measure(together, job, folder)
     if not results["none", ROOMY]:
         return 1
     return int(report(results) > 0 or not all(results.values()))
