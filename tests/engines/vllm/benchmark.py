@@ -69,11 +69,11 @@ def lmcache_server(ram, policy, log):
         "l1-size-gb": gibibytes,
         "l1-init-size-gb": math.floor(ram / 2**30) or 1,
         "eviction-policy": policy.upper(),
-        # By default it would use only 0.6 to 0.8 of its RAM.
-        "eviction-trigger-watermark": 0.95,
-        "eviction-ratio": 0.05,
         "max-cpu-workers": 4,
     }
+    if policy == "arc":
+        # By default it keeps only 0.6 to 0.8 of its RAM full, to have room for a burst.
+        flags |= {"eviction-trigger-watermark": 0.95, "eviction-ratio": 0.05}
     command = [sys.executable, "-m", "lmcache.cli.main", "server", "--disable-observability"]
     command += [f"--{name}={value}" for name, value in flags.items()]
     with subprocess.Popen(command, stdout=log, stderr=log) as server:
@@ -149,13 +149,13 @@ def measure(runs, job, folder):
             stack.callback(engine.process.submit, call_in_engine, "stop")
         started = [engine for engine in engines if not engine.last.exception()]
         roomy = [engine for engine in started if engine.run[1] == ROOMY]
+        for engine in started:
+            engine.figures["chats"] = engine.call("chats")
         seeds = range(FIRST_TOKEN_ROUNDS + 1)
-        rounds = [[engine.call("first_token", seed) for engine in roomy] for seed in seeds]
+        rounds = [[each.call("first_token", job["long"], seed) for each in roomy] for seed in seeds]
         for engine, own in zip(roomy, zip(*rounds, strict=True), strict=True):
             engine.figures["first_token"] = summary(own) if all(own) else None
-        for case, chosen in ("chats", started), ("unique", roomy):
-            for engine in chosen:
-                engine.figures[case] = engine.call(case)
+            engine.figures["unique"] = engine.call("unique")
     for engine in engines:
         if failure := engine.last.exception():
             print(f"{engine.run} failed: {failure}\nSee {engine.log}", file=sys.stderr)

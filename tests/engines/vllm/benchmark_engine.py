@@ -64,7 +64,7 @@ def compression():
     return {"compression": levels["vllm:kvstow_ram_raw_bytes"] / stored} if stored else {}
 
 
-def first_token(seed):
+def first_token(length, seed):
     """A load is right only if it gives exactly what a hit in the GPU's own cache gives."""
 
     def ask(prompt):
@@ -75,7 +75,7 @@ def first_token(seed):
             first_choices(output),
         )
 
-    prompt = text(job["long"], ("long", seed))
+    prompt = text(length, ("long", seed))
     miss, hit = ask(prompt), ask(prompt)
     clear()
     again = ask(prompt)
@@ -157,8 +157,9 @@ def start(given):
     )
     if job["random"]:
         llm.collective_rpc("draw_weights")
-    # Kernels for a crowd's shapes are compiled on first use.
+    # Kernels are loaded or compiled on first use.
     converse([[text(job["question"], ("warm", each)) for each in range(job["clients"])]], 8)
+    first_token(job["first"], "warm")
 
 
 def stop():
