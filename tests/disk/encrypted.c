@@ -201,7 +201,7 @@ static void a_kill_at_any_write_of_the_index_is_rolled_back_from_its_journal(voi
         snprintf(child->dir, sizeof child->dir, "%s", options.dir);
         child->nth_write = nth;
         end = test_join(test_spawn(save_until_killed, child));
-        assert_true(end < 0 || (!end && nth > 20));
+        assert_true(end < 0 || (!end && nth > 10));
         options.log = test_log_line;
         options.log_context = &log;
         store = test_open_with(options);

@@ -57,8 +57,10 @@ static void match_inside_chunk(walk *at)
          position > string->start && kvs_transaction_ok(at->transaction);) {
         kvs_record record;
         if (kvs_find_cover(at->transaction, string, position, NULL, &record)) {
-            insert(at, first, &record, position);
-            position = record.name.start;
+            do {
+                insert(at, first, &record, position);
+                position = record.name.start;
+            } while (position > string->start && kvs_find_base(at->transaction, &record));
         } else {
             position = kvs_last_parting(at->transaction, string, position);
         }

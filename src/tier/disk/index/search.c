@@ -116,6 +116,16 @@ void kvs_find_branches(kvs_transaction *transaction, const kvs_token_string *str
     }
 }
 
+bool kvs_find_base(kvs_transaction *transaction, kvs_record *segment)
+{
+    sqlite3_stmt *query =
+        kvs_query(transaction,
+                  "SELECT " KVS_RECORD_COLUMNS
+                  " FROM objects o WHERE tip = ? AND kind = 1 AND stop = ? AND settled",
+                  KVS_WITH(KVS_NUMBER(segment->base), KVS_NUMBER(segment->name.start)));
+    return kvs_record_next(transaction, query, segment);
+}
+
 bool kvs_has_children(kvs_transaction *transaction, const kvs_record *segment)
 {
     return kvs_query_number(transaction, "SELECT 1 FROM objects WHERE kind = 1 AND base = ?",

@@ -26,6 +26,10 @@ bool kvs_has_branch(kvs_transaction *transaction, const kvs_token_string *string
 void kvs_find_branches(kvs_transaction *transaction, const kvs_token_string *string, uint64_t from,
                        uint64_t to, size_t most, kvs_records *records);
 
+/* Replaces the segment with a settled one that ends where it starts. It compares no token strings.
+ */
+bool kvs_find_base(kvs_transaction *transaction, kvs_record *segment);
+
 bool kvs_has_children(kvs_transaction *transaction, const kvs_record *segment);
 
 /* Whether a mark of this kind would be left without cover. `string` is the segment's own. */

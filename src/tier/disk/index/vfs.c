@@ -12,7 +12,7 @@
 typedef struct opened {
     sqlite3_file base;
     kvs_file file;
-    const kvs_cipher *cipher;
+    kvs_vfs *vfs;
     bool is_journal;
     /* In the journal, SQLite follows each page with a sum of some of its clear bytes. That is
      * masked with random bytes, which the encrypted page holds. These are of the last page. */
@@ -35,16 +35,44 @@ static kvs_file file_of(sqlite3_file *base)
     return ((opened *)base)->file;
 }
 
+/* After a failure the journal lacks those pages, but the index has not been given them either. */
+static int catch_up(sqlite3_file *base)
+{
+    kvs_vfs *vfs = ((opened *)base)->vfs;
+    size_t length = vfs->unwritten.length;
+    vfs->unwritten.length = 0;
+    return kvs_file_write(vfs->unwritten.file, vfs->unwritten.offset, vfs->unwritten.bytes, length);
+}
+
+/* A write at the journal's start begins or ends a transaction, and is never put off. */
+static int write_in_order(opened *self, uint64_t offset, const void *memory, size_t length)
+{
+    kvs_vfs *vfs = self->vfs;
+    bool waits = self->is_journal && offset;
+    bool follows = waits && offset == vfs->unwritten.offset + vfs->unwritten.length &&
+                   length <= sizeof vfs->unwritten.bytes - vfs->unwritten.length;
+    int error = follows ? 0 : catch_up(&self->base);
+    if (error || !waits)
+        return error ? error : kvs_file_write(self->file, offset, memory, length);
+    vfs->unwritten.file = self->file;
+    vfs->unwritten.offset = offset - vfs->unwritten.length;
+    memcpy(vfs->unwritten.bytes + vfs->unwritten.length, memory, length);
+    vfs->unwritten.length += length;
+    return 0;
+}
+
 static int close_file(sqlite3_file *base)
 {
-    return outcome(kvs_files.close(file_of(base)), SQLITE_IOERR_CLOSE);
+    int error = catch_up(base), close_error = kvs_files.close(file_of(base));
+    return outcome(error ? error : close_error, SQLITE_IOERR_CLOSE);
 }
 
 /* A journal's headers start at sectors, and its records are a number of 4 bytes, a page, and the
  * sum. Only a cipher has anything to do there. */
 static bool is_in_page(const opened *self, size_t bytes, uint64_t offset)
 {
-    return !self->is_journal || (self->cipher && bytes == KVS_INDEX_PAGE_BYTES && offset % 8 == 4);
+    return !self->is_journal ||
+           (self->vfs->cipher && bytes == KVS_INDEX_PAGE_BYTES && offset % 8 == 4);
 }
 
 static void keep_mask(opened *self, const kvs_index_page *page, uint64_t offset)
@@ -71,7 +99,7 @@ static int read_from_page(opened *self, void *memory, size_t bytes, uint64_t off
         return outcome(error, SQLITE_IOERR_READ);
     if (skip + bytes > sizeof page)
         return SQLITE_CORRUPT;
-    if (error || !kvs_index_page_open(&page, self->cipher, offset - skip))
+    if (error || !kvs_index_page_open(&page, self->vfs->cipher, offset - skip))
         return self->is_journal || bytes < SMALLEST_PAGE_BYTES ? SQLITE_IOERR_SHORT_READ
                                                                : SQLITE_CORRUPT;
     keep_mask(self, &page, offset);
@@ -83,9 +111,12 @@ static int read_file(sqlite3_file *base, void *memory, int bytes, sqlite3_int64 
 {
     opened *self = (opened *)base;
     memset(memory, 0, (size_t)bytes);
+    int error = self->is_journal ? catch_up(base) : 0;
+    if (error)
+        return outcome(error, SQLITE_IOERR_READ);
     if (is_in_page(self, (size_t)bytes, (uint64_t)offset))
         return read_from_page(self, memory, (size_t)bytes, (uint64_t)offset);
-    int error = kvs_file_read(self->file, (uint64_t)offset, memory, (size_t)bytes);
+    error = kvs_file_read(self->file, (uint64_t)offset, memory, (size_t)bytes);
     apply_mask(self, memory, (size_t)bytes, (uint64_t)offset);
     return error == ENODATA ? SQLITE_IOERR_SHORT_READ : outcome(error, SQLITE_IOERR_READ);
 }
@@ -104,27 +135,32 @@ static int write_file(sqlite3_file *base, const void *memory, int bytes, sqlite3
         keep_mask(self, &copy, (uint64_t)offset);
     }
     if (is_page)
-        kvs_index_page_protect(&copy, self->cipher, (uint64_t)offset);
+        kvs_index_page_protect(&copy, self->vfs->cipher, (uint64_t)offset);
     else
         apply_mask(self, copy.bytes, length, (uint64_t)offset);
-    return outcome(kvs_file_write(self->file, (uint64_t)offset, &copy, length), SQLITE_IOERR_WRITE);
+    return outcome(write_in_order(self, (uint64_t)offset, &copy, length), SQLITE_IOERR_WRITE);
 }
 
 static int truncate_file(sqlite3_file *base, sqlite3_int64 bytes)
 {
-    return outcome(kvs_files.resize(file_of(base), (uint64_t)bytes), SQLITE_IOERR_TRUNCATE);
+    int error = catch_up(base);
+    return outcome(error ? error : kvs_files.resize(file_of(base), (uint64_t)bytes),
+                   SQLITE_IOERR_TRUNCATE);
 }
 
 static int sync_file(sqlite3_file *base, int flags)
 {
     (void)flags;
-    return outcome(kvs_files.sync(file_of(base)), SQLITE_IOERR_FSYNC);
+    int error = catch_up(base);
+    return outcome(error ? error : kvs_files.sync(file_of(base)), SQLITE_IOERR_FSYNC);
 }
 
 static int measure_file(sqlite3_file *base, sqlite3_int64 *bytes)
 {
     kvs_file_facts facts = {0};
-    int error = kvs_files.describe(file_of(base), &facts);
+    int error = catch_up(base);
+    if (!error)
+        error = kvs_files.describe(file_of(base), &facts);
     *bytes = (sqlite3_int64)facts.bytes;
     return outcome(error, SQLITE_IOERR_FSTAT);
 }
@@ -179,7 +215,7 @@ static const sqlite3_io_methods methods = {
 static int open_file(sqlite3_vfs *vfs, const char *path, sqlite3_file *base, int flags, int *given)
 {
     opened *file = (opened *)base;
-    *file = (opened){.cipher = vfs->pAppData, .is_journal = flags & SQLITE_OPEN_MAIN_JOURNAL};
+    *file = (opened){.vfs = vfs->pAppData, .is_journal = flags & SQLITE_OPEN_MAIN_JOURNAL};
     /* A garbled header may ask for a write-ahead log. Temporary tables stay in memory. */
     if (!path || !(flags & (SQLITE_OPEN_MAIN_DB | SQLITE_OPEN_MAIN_JOURNAL)))
         return SQLITE_CORRUPT;
@@ -238,12 +274,14 @@ static int julian_day(sqlite3_vfs *vfs, double *day)
 int kvs_vfs_register(kvs_vfs *vfs, const kvs_cipher *cipher)
 {
     snprintf(vfs->name, sizeof vfs->name, "kvstow-%p", (void *)vfs);
+    vfs->cipher = cipher;
+    vfs->unwritten.length = 0;
     vfs->table = (sqlite3_vfs){
         .iVersion = 1,
         .szOsFile = sizeof(opened),
         .mxPathname = sizeof(kvs_name),
         .zName = vfs->name,
-        .pAppData = (void *)cipher,
+        .pAppData = vfs,
         .xOpen = open_file,
         .xDelete = delete_file,
         .xAccess = access_file,

@@ -11,6 +11,15 @@
 typedef struct kvs_vfs {
     sqlite3_vfs table;
     char name[32];
+    const kvs_cipher *cipher;
+    /* The journal's newest bytes. SQLite makes three writes for each page, and these become one
+     * before the index is changed or the journal is read. */
+    struct {
+        kvs_file file;
+        uint64_t offset;
+        size_t length;
+        unsigned char bytes[16 * KVS_INDEX_PAGE_BYTES];
+    } unwritten;
 } kvs_vfs;
 
 /* Registers it, not as the default, and returns SQLite's code. `cipher` is borrowed, and may be

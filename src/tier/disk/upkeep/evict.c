@@ -177,8 +177,9 @@ void kvs_mark_covered(kvs_transaction *transaction, const kvs_head *segment)
         if (record->id == id || record->name.start < segment->start)
             continue;
         set_rank(transaction, record->id, KVS_COVERED_RANK);
-        kvs_execute(transaction, "UPDATE objects SET uses = max(uses, ?) WHERE id = ?",
-                    KVS_WITH(KVS_NUMBER(record->usage.uses), KVS_NUMBER(id)));
+        if (record->usage.uses)
+            kvs_execute(transaction, "UPDATE objects SET uses = max(uses, ?) WHERE id = ?",
+                        KVS_WITH(KVS_NUMBER(record->usage.uses), KVS_NUMBER(id)));
     }
     kvs_free(records.items);
     kvs_free(string.bytes);
