@@ -93,3 +93,13 @@ kvstow_status kvs_store_follow_purges(kvstow_store *store, uint64_t *mark)
     kvs_unlock(&store->follow_lock);
     return status;
 }
+
+bool kvs_claim_shares(const kvs_claim *other, const kvs_claim *claim, uint64_t tokens)
+{
+    /* Many prompts begin alike, so the last token tells them apart soonest. */
+    return other->tokens >= tokens &&
+           other->prompt->tokens[tokens - 1] == claim->prompt->tokens[tokens - 1] &&
+           kvs_digest_equal(&other->layout->digest, &claim->layout->digest) &&
+           kvs_digest_equal(&other->prompt->salt, &claim->prompt->salt) &&
+           kvs_prompt_common(other->prompt, claim->prompt) >= tokens;
+}

@@ -29,6 +29,9 @@ void kvs_claim_drop(kvstow_store *store, kvs_claim *claim);
 /* KVSTOW_PURGED, with its message, if a purge has cut it. */
 kvstow_status kvs_claim_check(const kvs_claim *claim);
 
+/* Whether `other` has the claim's first `tokens`, which are not 0. */
+bool kvs_claim_shares(const kvs_claim *other, const kvs_claim *claim, uint64_t tokens);
+
 /* ---- Without it ----------------------------------------------------------------------------- */
 
 /* Drops what was purged from RAM, and cuts the claims on it. */

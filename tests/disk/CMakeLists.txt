@@ -5,8 +5,8 @@ endif()
 add_library(kvstow_disk_support STATIC file_hooks.c folders.c power_model.c stores.c)
 target_link_libraries(kvstow_disk_support PUBLIC kvstow_test_support)
 
-foreach(name compressed damage encrypted faults full golden golden_tiled power processes purge restart space
-    tier upkeep)
+foreach(name compressed damage encrypted faults full golden golden_tiled groups power processes purge restart
+    space tier upkeep)
   kvstow_add_test(disk_${name} SOURCES ${name}.c LABELS disk LIBRARIES kvstow_disk_support)
 endforeach()
 target_compile_definitions(test_disk_golden PRIVATE GOLDEN_DIR="${CMAKE_CURRENT_SOURCE_DIR}/golden")

@@ -88,11 +88,51 @@ static void what_was_promised_of_rows_survives_power_loss(void **state)
     lose_power_at_every_step(test_plain_layout(100, 16), 5);
 }
 
+/* Their groups overlap, and what a whole chunk replaces is removed behind them. */
+static void chats_that_are_written_together_survive_power_loss(void **state)
+{
+    (void)state;
+    enum {
+        CHATS = 6,
+        TURN_TOKENS = 8,
+        TURNS = 3
+    };
+    const kvstow_layout *layout = test_plain_layout(100, 2 * TURN_TOKENS);
+    const char *dir = test_folder();
+    test_power_watch(dir, test_setting("KVSTOW_TEST_SEED", 1));
+    kvstow_store *store = test_open(dir);
+    for (unsigned turns = 1; turns <= TURNS; turns++) {
+        for (uint64_t chat = 0; chat < CHATS; chat++)
+            assert_ok(
+                test_park(store, layout, test_prompt(chat, (uint64_t)turns * TURN_TOKENS), NULL));
+        assert_ok(kvstow_store_flush(store, KVSTOW_FOREVER));
+        test_power_set_stage(turns);
+    }
+    assert_ok(test_close(store));
+    uint64_t count = 0, stride = test_stride(5);
+    for (const test_image *image = test_power_finish(); image; image = test_image_next(image)) {
+        if (count++ % stride)
+            continue;
+        size_t mark = test_mark();
+        dir = test_folder();
+        test_image_unpack(image, dir);
+        store = test_open(dir);
+        for (uint64_t chat = 0; chat < CHATS; chat++)
+            assert_true(test_resume(store, layout, test_prompt(chat, 100)) >=
+                        (uint64_t)test_image_stage(image) * TURN_TOKENS);
+        assert_int_equal(test_stats(store).damaged_objects, 0);
+        test_assert_sound(store, dir);
+        test_release_to(mark);
+    }
+    assert_true(count > 400);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         DISK_TEST(what_was_promised_of_a_hybrid_survives_any_power_loss),
         DISK_TEST(what_was_promised_of_rows_survives_power_loss),
+        DISK_TEST(chats_that_are_written_together_survive_power_loss),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,10 +3,7 @@
 
 #include "os/memory.h"
 #include "store/behind/flush.h"
-
-/* A group of parks ends together, and holds its RAM until then. Beyond this size, sharing the syncs
- * gains nothing. */
-#define LARGEST_GROUP_BYTES (32 * KVS_MIB)
+#include "store/behind/grouping.h"
 
 /* After an attempt that got no answer. It doubles with each. */
 #define FIRST_PAUSE_MS 250
@@ -79,38 +76,18 @@ static bool conclude(kvs_tier_queue *tier, kvs_job *job, const kvs_failure *fail
     return fails;
 }
 
-/* The first job of a kind that no thread has taken, or NULL. */
-static kvs_job *first_waiting(const kvs_jobs *jobs)
-{
-    kvs_job *job = kvs_first_job(jobs);
-    while (job && job->is_running)
-        job = kvs_job_after(jobs, &job->link);
-    return job;
-}
-
-static void take_group(const kvs_jobs *jobs, size_t largest, kvs_group *group)
-{
-    uint64_t bytes = 0;
-    for (kvs_job *job = kvs_first_job(jobs); job && group->count < largest;
-         job = kvs_job_after(jobs, &job->link)) {
-        if (job->is_running)
-            continue;
-        bytes += job->park ? job->park->result.row_bytes + job->park->result.checkpoint_bytes : 0;
-        if (group->count && bytes > LARGEST_GROUP_BYTES)
-            break;
-        job->is_running = true;
-        group->jobs[group->count++] = job;
-    }
-}
-
 static void run_taken(kvs_tier_queue *tier, kvs_job_kind kind, kvs_group *group)
 {
     kvstow_store *store = group->store;
     kvs_unlock(&store->lock);
-    tier->calls->kinds[kind].run(group);
+    tier->calls->run[kind](group);
     kvs_lock(&store->lock);
     kvs_failure loss = {0};
     for (size_t i = 0; i < group->count; i++) {
+        if (group->overlaps && group->failures[i].status == KVSTOW_NO_ROOM) {
+            group->jobs[i]->must_not_overlap = true;
+            group->failures[i].status = KVSTOW_PENDING;
+        }
         if (conclude(tier, group->jobs[i], &group->failures[i]))
             kvs_failure_keep(&loss, group->failures[i].status);
     }
@@ -121,28 +98,79 @@ static void run_taken(kvs_tier_queue *tier, kvs_job_kind kind, kvs_group *group)
     kvs_lock(&store->lock);
 }
 
-static void run_group(kvs_tier_queue *tier, kvs_job_kind kind)
+/* ---- Groups, with the lock ------------------------------------------------------------------ */
+
+/* Of releases or of uses. False if none are waiting. */
+static bool run_group(kvs_tier_queue *tier, kvs_job_kind kind)
 {
+    const kvs_jobs *jobs = &tier->jobs[kind];
+    kvs_job *job = kvs_waiting_after(jobs, &jobs->list);
+    if (!job)
+        return false;
     kvs_group group = {.store = tier->queue->store, .stop = &tier->queue->stop};
-    take_group(&tier->jobs[kind], tier->calls->kinds[kind].largest_group, &group);
+    for (; job && group.count < KVS_LARGEST_GROUP; job = kvs_waiting_after(jobs, &job->link)) {
+        job->is_running = true;
+        group.jobs[group.count++] = job;
+    }
     run_taken(tier, kind, &group);
+    return true;
 }
 
-/* Runs one group of each kind that is due. Returns when there is more to do. */
+static void run_parks(kvs_tier_queue *tier, kvs_group *group)
+{
+    run_group(tier, KVS_JOB_USE);
+    run_taken(tier, KVS_JOB_PARK, group);
+    kvs_expect_parks(tier, group);
+}
+
+typedef struct group_task {
+    kvs_task task;
+    kvs_tier_queue *tier;
+    kvs_group group;
+} group_task;
+
+/* A thread of the pool begins here, without the lock. */
+static void run_group_task(kvs_task *task)
+{
+    group_task *self = KVS_OWNER(task, group_task, task);
+    kvs_lock(&self->group.store->lock);
+    run_parks(self->tier, &self->group);
+    self->tier->running--;
+    kvs_wake_all(&self->tier->changed);
+    kvs_unlock(&self->group.store->lock);
+    kvs_free(self);
+}
+
+static void start_parks(kvs_tier_queue *tier)
+{
+    kvstow_store *store = tier->queue->store;
+    group_task own = {{.run = run_group_task}, tier, {.store = store, .stop = &tier->queue->stop}};
+    kvs_take_parks(tier, &own.group);
+    group_task *task = own.group.overlaps ? kvs_duplicate(&own, 1, sizeof own) : NULL;
+    if (task && !kvs_pool_submit(store->pools[KVS_DISK][KVS_WRITES], &task->task)) {
+        tier->running++;
+        return;
+    }
+    kvs_free(task);
+    run_parks(tier, &own.group);
+}
+
+/* Runs or starts what is due. Returns when there is more to do. While there are parks, uses go only
+ * with their groups, so that flushes cannot have a transaction each. */
 static uint64_t run_groups(kvs_tier_queue *tier)
 {
-    uint64_t next_ns = UINT64_MAX, now_ns = kvs_now_ns();
-    const kvs_job *park = first_waiting(&tier->jobs[KVS_JOB_PARK]);
-    bool has_park = park && park->due_ns <= now_ns;
-    for (kvs_job_kind kind = 0; kind < KVS_JOB_KINDS; kind++) {
-        const kvs_job *first = first_waiting(&tier->jobs[kind]);
-        bool is_due = first && (has_park || first->due_ns <= now_ns);
-        if (first)
-            next_ns = kvs_min(next_ns, is_due ? 0 : first->due_ns);
-        if (is_due)
-            run_group(tier, kind);
-    }
-    return next_ns;
+    bool has_released = run_group(tier, KVS_JOB_RELEASE);
+    const kvs_jobs *uses = &tier->jobs[KVS_JOB_USE];
+    const kvs_job *use = kvs_waiting_after(uses, &uses->list);
+    uint64_t parks_ns = kvs_next_parks_ns(tier), now_ns = kvs_now_ns();
+    uint64_t next_ns = use && !tier->running && parks_ns == UINT64_MAX ? use->due_ns : parks_ns;
+    if (parks_ns <= now_ns)
+        start_parks(tier);
+    else if (next_ns <= now_ns)
+        run_group(tier, KVS_JOB_USE);
+    else if (!has_released)
+        return next_ns;
+    return 0;
 }
 
 /* ---- Jobs side by side, with the lock ------------------------------------------------------- */

@@ -165,10 +165,11 @@ static void take_large_buffers(drain *shared)
 }
 
 void kvs_drain_ram(kvs_pool *pool, kvs_outgoing *group, const kvs_slices *in_ram, size_t count,
-                   const atomic_bool *stop)
+                   const atomic_bool *stop, bool is_alone)
 {
     drain shared = {group, in_ram, count, .stop = stop, .buffered_bytes = KVS_TILE_WINDOW_BYTES};
-    take_large_buffers(&shared);
+    if (is_alone)
+        take_large_buffers(&shared);
     drain trial = shared;
     size_t threads = 0, most = shared.large_buffers ? LARGE_BUFFERS : KVS_DISK_THREADS;
     for (window each; threads < most && take_window(&trial, 0, &each);)

@@ -29,6 +29,7 @@ typedef struct kvs_job {
 
     kvstow_operation *park; /* A reference. The job lives in the park's memory. */
     bool has_told_park;
+    bool must_not_overlap; /* Another group may have had the room that it needs. */
     kvs_reservation reservation;
 
     /* An upload that is superseded ends with the later one that it waits for. Any other waits for
@@ -54,6 +55,7 @@ typedef struct kvs_group {
     const kvs_stop *stop;
     kvs_job *jobs[KVS_LARGEST_GROUP];
     size_t count;
+    bool overlaps; /* It runs on the tier's pool, perhaps beside another. */
     /* KVSTOW_PENDING puts a job in the next group. KVSTOW_PURGED, KVSTOW_MISS and KVSTOW_DAMAGED
      * ask for another attempt, and KVSTOW_UNAVAILABLE for one when the tier answers again. */
     kvs_failure failures[KVS_LARGEST_GROUP];
@@ -64,12 +66,9 @@ typedef struct kvs_job_calls {
     const char *tier_name;
     unsigned most_attempts;
     /* So many jobs run side by side, each on a thread of the tier's pool for writes. If it is 0,
-     * the tier's own thread runs them, a group at a time. */
+     * they run in groups. */
     size_t most_running;
-    struct {
-        void (*run)(kvs_group *group); /* Without the lock. */
-        size_t largest_group;
-    } kinds[KVS_JOB_KINDS];
+    void (*run[KVS_JOB_KINDS])(kvs_group *group); /* Without the lock. */
 } kvs_job_calls;
 
 typedef struct kvs_jobs {
@@ -90,9 +89,11 @@ typedef struct kvs_tier_queue {
     kvs_thread thread;
     kvs_condition changed;
     kvs_jobs jobs[KVS_JOB_KINDS];
-    uint64_t running, held_bytes; /* Of the jobs that run side by side. */
-    bool probes_now;              /* A flush has begun, and does not wait out an outage's pause. */
-    kvs_failures unreported;      /* Since the last flush that named failures. */
+    uint64_t running, held_bytes; /* Of the jobs, or the groups, that run side by side. */
+    /* Until then, a group of parks waits to have so many. */
+    uint64_t expected_parks, expected_until_ns;
+    bool probes_now;         /* A flush has begun, and does not wait out an outage's pause. */
+    kvs_failures unreported; /* Since the last flush that named failures. */
     uint64_t reported_number;
 } kvs_tier_queue;
 
@@ -114,6 +115,15 @@ static inline kvs_job *kvs_job_after(const kvs_jobs *jobs, const kvs_link *link)
 static inline kvs_job *kvs_first_job(const kvs_jobs *jobs)
 {
     return kvs_job_after(jobs, &jobs->list);
+}
+
+/* The first job after `link` that no thread has taken, or NULL. */
+static inline kvs_job *kvs_waiting_after(const kvs_jobs *jobs, const kvs_link *link)
+{
+    kvs_job *job = kvs_job_after(jobs, link);
+    while (job && job->is_running)
+        job = kvs_job_after(jobs, &job->link);
+    return job;
 }
 
 #endif

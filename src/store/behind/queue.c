@@ -25,17 +25,6 @@ static uint64_t bytes_of_prompt(const kvs_prompt *prompt)
            prompt->medium_count * sizeof(kvs_medium);
 }
 
-/* Whether `other` has the claim's first `tokens`. */
-static bool shares(const kvs_claim *other, const kvs_claim *claim, uint64_t tokens)
-{
-    /* Many prompts begin alike, so the last token tells them apart soonest. */
-    return other->tokens >= tokens &&
-           other->prompt->tokens[tokens - 1] == claim->prompt->tokens[tokens - 1] &&
-           kvs_digest_equal(&other->layout->digest, &claim->layout->digest) &&
-           kvs_digest_equal(&other->prompt->salt, &claim->prompt->salt) &&
-           kvs_prompt_common(other->prompt, claim->prompt) >= tokens;
-}
-
 /* ---- The turns of one conversation, among the uploads ---------------------------------------- */
 
 static void wait_for(kvs_job *job, kvs_job *other, bool is_superseded)
@@ -54,7 +43,7 @@ static void relate_turns(const kvs_jobs *uploads, kvs_job *newest)
     for (kvs_job *job = kvs_first_job(uploads); job; job = kvs_job_after(uploads, &job->link)) {
         if (job == newest || !job->claim.tokens ||
             (job->is_superseded && job->waits_for->is_running) ||
-            !shares(&newest->claim, &job->claim, job->claim.tokens))
+            !kvs_claim_shares(&newest->claim, &job->claim, job->claim.tokens))
             continue;
         if (job->is_running || job->claim.layout->has_running)
             wait_for(newest, job, false);
@@ -201,8 +190,8 @@ void kvs_queue_use(kvs_queue *queue, kvs_level level, const kvs_claim *claim, ui
 {
     const kvs_jobs *uses = &queue->tiers[level].jobs[KVS_JOB_USE];
     kvs_job *job = kvs_first_job(uses);
-    while (job &&
-           (job->is_running || job->claim.tokens != tokens || !shares(&job->claim, claim, tokens)))
+    while (job && (job->is_running || job->claim.tokens != tokens ||
+                   !kvs_claim_shares(&job->claim, claim, tokens)))
         job = kvs_job_after(uses, &job->link);
     if (!job) {
         job = uses->count < MOST_USES && uses->bytes < MOST_USE_BYTES ? kvs_allocate(1, sizeof *job)
@@ -235,7 +224,7 @@ bool kvs_queue_is_continued(const kvs_queue *queue, const kvs_job *job)
 {
     const kvs_jobs *jobs = &queue->tiers[job->level].jobs[job->kind];
     for (const kvs_job *later = job; (later = kvs_job_after(jobs, &later->link));) {
-        if (shares(&later->claim, &job->claim, job->claim.tokens))
+        if (kvs_claim_shares(&later->claim, &job->claim, job->claim.tokens))
             return true;
     }
     return false;

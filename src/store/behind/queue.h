@@ -1,5 +1,5 @@
 /* The queue of all that the lower tiers must do once the engine has gone on: writes, uploads, use
- * counts and releases. The disk's thread takes whatever has gathered as one group, and the remote
+ * counts and releases. The disk's thread takes what has gathered as a group, and the remote
  * tier's starts many jobs side by side.
  *
  * A queued write holds its state in RAM and copies nothing, so the RAM budget bounds the writes. A

@@ -233,5 +233,5 @@ const kvs_job_calls kvs_remote_jobs = {
     .tier_name = "remote",
     .most_attempts = MOST_ATTEMPTS,
     .most_running = KVS_MOST_UPLOADS,
-    .kinds = {[KVS_JOB_USE] = {upload, 1}, [KVS_JOB_PARK] = {upload, 1}},
+    .run = {[KVS_JOB_USE] = upload, [KVS_JOB_PARK] = upload},
 };

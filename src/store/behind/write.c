@@ -47,7 +47,7 @@ static void write_together(const kvs_group *group, parks *all, uint64_t purge_ma
     take_from_ram(group, all);
     store->disk->calls->begin(store->disk, all->outgoing, group->count);
     kvs_drain_ram(store->pools[KVS_DISK][KVS_WRITES], all->outgoing, all->in_ram, group->count,
-                  &group->stop->given_up);
+                  &group->stop->given_up, !group->overlaps);
     kvs_lock(&store->lock);
     for (size_t i = 0; i < group->count; i++)
         if (group->jobs[i]->claim.hold.tokens < all->outgoing[i].tokens)
@@ -115,7 +115,5 @@ static void release(kvs_group *group)
 const kvs_job_calls kvs_disk_jobs = {
     .tier_name = "disk",
     .most_attempts = MOST_ATTEMPTS,
-    .kinds = {[KVS_JOB_RELEASE] = {release, KVS_LARGEST_GROUP},
-              [KVS_JOB_USE] = {count_uses, KVS_LARGEST_GROUP},
-              [KVS_JOB_PARK] = {write_parks, KVS_LARGEST_GROUP}},
+    .run = {[KVS_JOB_RELEASE] = release, [KVS_JOB_USE] = count_uses, [KVS_JOB_PARK] = write_parks},
 };

@@ -1,0 +1,110 @@
+/* Small groups of parks that are on their way to the disk at the same time. */
+#include "disk/stores.h"
+
+#include "store/store.h"
+#include "tier/disk/folder/transaction.h"
+
+#define ROW_BYTES 4096
+
+typedef struct scene {
+    const char *dir;
+    const kvstow_layout *layout;
+    kvstow_store *store;
+} scene;
+
+static kvstow_operation *park(const scene *self, const kvstow_prompt *prompt)
+{
+    kvstow_operation *operation =
+        test_park_start(self->store, test_engine_after(self->layout, prompt));
+    assert_ok(kvstow_operation_wait(operation, KVSTOW_STAGE_DONE, KVSTOW_FOREVER, NULL));
+    return operation;
+}
+
+static kvstow_status wait_until_durable(kvstow_operation *operation, uint64_t timeout_ms)
+{
+    return kvstow_operation_wait(operation, KVSTOW_STAGE_DURABLE, timeout_ms, NULL);
+}
+
+/* A lone park waits for this transaction, and so the two after it become one group. */
+static void queue_a_pair(kvs_transaction *transaction, void *context)
+{
+    kvs_disk *disk = transaction->disk;
+    park(context, test_prompt(100, 1));
+    for (bool is_waiting = false; !is_waiting; test_sleep_ms(1)) {
+        kvs_lock(&disk->mutex);
+        is_waiting = disk->waiting[KVS_PATIENT];
+        kvs_unlock(&disk->mutex);
+    }
+    park(context, test_prompt(1, 100));
+    park(context, test_prompt(2, 100));
+    test_files_fail((test_fault){TEST_SYNC_FOLDER, "objects", .nth = 2, .error = TEST_STALL});
+}
+
+/* Chats 1 and 2 are stalled in their last sync. */
+static scene stall_a_pair(uint64_t quota_bytes)
+{
+    scene made = {test_folder(), test_plain_layout(ROW_BYTES, 256), NULL};
+    made.store = test_open_with((kvstow_store_options){
+        .dir = made.dir, .ram_bytes = 32 * KVS_MIB, .disk_bytes = quota_bytes});
+    assert_ok(
+        kvs_transaction_run_bare(kvs_disk_of(made.store->disk), KVS_PATIENT, queue_a_pair, &made));
+    test_files_wait_for_stall();
+    return made;
+}
+
+static void assert_waits_for_the_pair(const scene *self, const kvstow_prompt *prompt)
+{
+    kvstow_operation *operation = park(self, prompt);
+    assert_status(KVSTOW_PENDING, wait_until_durable(operation, 100));
+    test_files_recover();
+    assert_ok(kvstow_store_flush(self->store, KVSTOW_FOREVER));
+    assert_int_equal(test_resume_from(self->dir, self->layout, prompt), prompt->token_count);
+    test_assert_sound(self->store, self->dir);
+}
+
+static void a_small_park_passes_a_group_that_is_syncing(void **state)
+{
+    (void)state;
+    scene self = stall_a_pair(0);
+    assert_ok(wait_until_durable(park(&self, test_prompt(3, 100)), KVSTOW_FOREVER));
+    assert_int_equal(test_resume_from(self.dir, self.layout, test_prompt(3, 100)), 100);
+    assert_int_equal(test_resume_from(self.dir, self.layout, test_prompt(1, 100)), 0);
+    assert_status(KVSTOW_PENDING, kvstow_store_flush(self.store, 0));
+    test_files_recover();
+    assert_ok(kvstow_store_flush(self.store, KVSTOW_FOREVER));
+    assert_int_equal(test_resume_from(self.dir, self.layout, test_prompt(1, 100)), 100);
+}
+
+static void a_next_turn_waits_and_writes_only_its_own_rows(void **state)
+{
+    (void)state;
+    scene self = stall_a_pair(0);
+    uint64_t before = test_stats(self.store).disk_written_bytes;
+    assert_waits_for_the_pair(&self, test_prompt(2, 110));
+    assert_true(test_stats(self.store).disk_written_bytes - before < 20 * ROW_BYTES);
+}
+
+static void a_large_park_waits(void **state)
+{
+    (void)state;
+    scene self = stall_a_pair(0);
+    assert_waits_for_the_pair(&self, test_prompt(3, 1100));
+}
+
+static void a_park_is_not_refused_for_room_that_the_other_group_holds(void **state)
+{
+    (void)state;
+    scene self = stall_a_pair(KVS_MIB);
+    assert_waits_for_the_pair(&self, test_prompt(3, 100));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        DISK_TEST(a_small_park_passes_a_group_that_is_syncing),
+        DISK_TEST(a_next_turn_waits_and_writes_only_its_own_rows),
+        DISK_TEST(a_large_park_waits),
+        DISK_TEST(a_park_is_not_refused_for_room_that_the_other_group_holds),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
