@@ -84,10 +84,14 @@ static int check_quota(const char *path, uint64_t length)
         return 0;
     kvs_file_facts facts = {0};
     bool is_new = real.look_up(path, &facts) == ENOENT;
+    bool by_files = is_new && most.files != UINT64_MAX;
+    bool by_bytes = length > facts.bytes && most.bytes != UINT64_MAX;
+    /* Under Wine a walk takes a good part of a second. */
     test_quota used = {0};
-    test_walk(most.dir, add_up, &used);
-    bool fits = (!is_new || used.files < most.files) &&
-                (length <= facts.bytes || used.bytes + length - facts.bytes <= most.bytes);
+    if (by_files || by_bytes)
+        test_walk(most.dir, add_up, &used);
+    bool fits = (!by_files || used.files < most.files) &&
+                (!by_bytes || used.bytes + length - facts.bytes <= most.bytes);
     return fits ? 0 : EDQUOT;
 }
 
