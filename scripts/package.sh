@@ -44,8 +44,9 @@ add_windows_licences() {
     add_common_licences "$1"
     cat >"$1/README.txt" <<END
 These libraries were built from the source packages of $(. /etc/os-release && echo "$PRETTY_NAME"),
-which \`apt-get source\` fetches. libmicrohttpd, in version $(PKG_CONFIG_LIBDIR=$TOOLS/windows/lib/pkgconfig \
-        pkg-config --modversion libmicrohttpd), is a DLL of its own, and may be replaced.
+which \`apt-get source\` fetches. libmicrohttpd is a DLL of its own, and may be replaced.
+
+$(grep -v ^cmocka= "$TOOLS/windows/versions")
 END
 }
 

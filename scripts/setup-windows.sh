@@ -9,7 +9,9 @@ prefix=$TOOLS/windows
 work=$TOOLS/windows-sources
 host=x86_64-w64-mingw32
 toolchain=$PWD/cmake/mingw-w64.cmake
-libraries="libsodium cmocka sqlite3 curl expat jansson libmicrohttpd tre"
+# Debian 12's.
+pins=(libsodium=1.0.18-1+deb12u1 cmocka=1.1.5-2.1 sqlite3=3.40.1-2+deb12u2 curl=7.88.1-10+deb12u15
+    expat=2.5.0-1+deb12u2 jansson=2.14-2 libmicrohttpd=0.9.75-6 tre=0.8.0-7 xxhash=0.8.1-1)
 
 # A private copy of apt's sources, turned into source-package entries, and private lists to go with
 # it: the machine's own stay as they are, and no root is needed.
@@ -36,11 +38,14 @@ copy_apt_sources() {
     done
 }
 
-# A mirror may list a security update whose source it no longer has.
+# fetch_source NAME=VERSION: an archive drops a version once it has a successor, and other releases
+# never had it. A mirror may also list a security update whose source it lacks.
 fetch_source() (
     cd "$work"
-    private_apt source "$1" &>/dev/null ||
-        quietly private_apt source "$1/$(source /etc/os-release && echo "$VERSION_CODENAME")"
+    private_apt source "$1" &>/dev/null && exit
+    say "warning: the archive has no source of $1; taking its current one"
+    private_apt source "${1%=*}" &>/dev/null ||
+        quietly private_apt source "${1%=*}/$(source /etc/os-release && echo "$VERSION_CODENAME")"
 )
 
 # with_cmake FOLDER OPTION...
@@ -114,24 +119,28 @@ build_sqlite3() {
     describe sqlite3 "$(<VERSION)" "" -lsqlite3
 }
 
+# Its header holds all of it.
+build_xxhash() {
+    cp xxhash.h "$prefix/include"
+    describe libxxhash "$(dpkg-parsechangelog -S Version | cut -d - -f 1)" -DXXH_INLINE_ALL ""
+}
+
 scripts/packages.sh windows
-[[ -f $prefix/.made && $(<"$prefix/.made") == "$libraries" ]] && exit
-say "cross-building $libraries"
+[[ -f $prefix/.made && $(<"$prefix/.made") == "${pins[*]}" ]] && exit
+say "cross-building ${pins[*]}"
 rm -rf "$prefix" "$work"
 mkdir -p "$prefix"/{include,lib/pkgconfig,licences}
 copy_apt_sources
 quietly private_apt update || say "not every source list could be read; going on with the others"
-for library in $libraries; do
-    fetch_source "$library"
+for pin in "${pins[@]}"; do
+    fetch_source "$pin"
     (
+        library=${pin%=*}
         cd "$work/$library"-*/
         "build_$library"
         cp debian/copyright "$prefix/licences/$library.txt"
+        echo "$library=$(dpkg-parsechangelog -S Version)" >>"$prefix/versions"
     )
 done
-# xxHash needs no build: its header holds all of it.
-cp "$(pkg-config --variable=includedir libxxhash)/xxhash.h" "$prefix/include"
-cp /usr/share/doc/libxxhash-dev/copyright "$prefix/licences/xxhash.txt"
-describe libxxhash "$(pkg-config --modversion libxxhash)" -DXXH_INLINE_ALL ""
 rm -rf "$work"
-echo "$libraries" >"$prefix/.made"
+echo "${pins[*]}" >"$prefix/.made"

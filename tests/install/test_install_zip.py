@@ -31,3 +31,5 @@ def test_it_has_the_headers_the_import_libraries_and_the_licences(unpacked):
     assert all((unpacked / f"lib/lib{name}.dll.a").is_file() for name in LIBRARIES)
     assert all((unpacked / f"licences/{name}.txt").read_text() for name in BUILT_IN.split())
     assert (unpacked / "LICENSE").is_file() and list(unpacked.glob("licences/LGPL*"))
+    versions = re.findall(r"^(\w+)=\d", (unpacked / "licences/README.txt").read_text(), re.M)
+    assert set(versions) == set(BUILT_IN.split()) - {"mingw-w64"}
