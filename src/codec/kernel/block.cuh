@@ -224,19 +224,19 @@ template <unsigned Bytes> struct sixteen {
 /* A thread's elements, in words of 32 with a bit for each. */
 template <unsigned Bytes> constexpr unsigned thread_words = thread_bytes / Bytes / 32;
 
-/* The thread's words of a bit plane or a rank plane, which it moves in one access. */
-template <unsigned Words> struct alignas(4 * Words) plane_part {
+/* Words that a thread moves in one access. */
+template <unsigned Words> struct alignas(4 * Words) word_group {
     unsigned words[Words];
 };
 
 template <unsigned Words>
 __device__ void write_plane(unsigned char *plane, const unsigned (&words)[Words])
 {
-    plane_part<Words> part;
+    word_group<Words> part;
 #pragma unroll
     for (unsigned i = 0; i < Words; i++)
         part.words[i] = words[i];
-    reinterpret_cast<plane_part<Words> *>(plane)[threadIdx.x] = part;
+    reinterpret_cast<word_group<Words> *>(plane)[threadIdx.x] = part;
 }
 
 template <unsigned Bytes> __device__ unsigned read_plane(const unsigned char *plane, unsigned word)

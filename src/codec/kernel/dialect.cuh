@@ -41,15 +41,20 @@ __device__ inline void store_shared_by_blocks(uint32_t *word, uint32_t value)
     asm volatile("st.relaxed.gpu.u32 [%0], %1;" : : "l"(word), "r"(value) : "memory");
 }
 
+/* Numbers the blocks so that none starts before an earlier one. NVIDIA's GPUs start them in order,
+ * on which their own scans rely too. Elsewhere each draws from `counter`, which begins at zero.
+ * `number` is in shared memory, and has the result too after the next barrier. */
+__device__ inline unsigned number_by_start(uint32_t *, unsigned &number)
+{
+    if (threadIdx.x == 0)
+        number = blockIdx.x;
+    return blockIdx.x;
+}
+
 /* All threads of the warp must come to a shuffle. */
 __device__ inline unsigned shuffle_up(unsigned value, unsigned step)
 {
     return __shfl_up_sync(~0u, value, step, warp_threads);
-}
-
-__device__ inline unsigned shuffle_xor(unsigned value, unsigned apart)
-{
-    return __shfl_xor_sync(~0u, value, apart, warp_threads);
 }
 
 /* Each of the selector's four lowest nibbles picks one of the eight bytes of `high` and `low`. */
@@ -98,14 +103,17 @@ __device__ inline void store_shared_by_blocks(uint32_t *word, uint32_t value)
     __atomic_store_n(word, value, __ATOMIC_RELAXED);
 }
 
+__device__ inline unsigned number_by_start(uint32_t *counter, unsigned &number)
+{
+    if (threadIdx.x == 0)
+        number = atomicAdd(counter, 1);
+    __syncthreads();
+    return number;
+}
+
 __device__ inline unsigned shuffle_up(unsigned value, unsigned step)
 {
     return __shfl_up(value, step, warp_threads);
-}
-
-__device__ inline unsigned shuffle_xor(unsigned value, unsigned apart)
-{
-    return __shfl_xor(value, apart, warp_threads);
 }
 
 /* HIP's own __byte_perm goes through an array. The instruction takes a byte for each choice. */

@@ -46,12 +46,6 @@ inline unsigned __shfl_up(unsigned value, unsigned step, unsigned width = warpSi
     return exchange(value, lane % width < step ? lane : lane - step);
 }
 
-inline unsigned __shfl_xor(unsigned value, unsigned apart, unsigned width = warpSize)
-{
-    const unsigned lane = threadIdx.x % warpSize, other = lane ^ apart;
-    return exchange(value, other / width > lane / width ? lane : other);
-}
-
 /* V_PERM_B32, for choices below 8. */
 inline unsigned __builtin_amdgcn_perm(unsigned high, unsigned low, unsigned choices)
 {
