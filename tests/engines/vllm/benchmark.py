@@ -16,7 +16,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
 
 import models
@@ -140,13 +140,17 @@ class Engine:
             self.last = self.process.submit(call_in_engine, *call)
         return None if self.last.exception() else self.last.result()
 
+    def stop(self):
+        with contextlib.suppress(BrokenExecutor):
+            self.process.submit(call_in_engine, "stop")
+
 
 def measure(runs, job, folder):
     """Gives each run's figures, or None if it failed."""
     with contextlib.ExitStack() as stack:
         engines = [Engine(*run, job, folder, stack) for run in runs]
         for engine in engines:
-            stack.callback(engine.process.submit, call_in_engine, "stop")
+            stack.callback(engine.stop)
         started = [engine for engine in engines if not engine.last.exception()]
         roomy = [engine for engine in started if engine.run[1] == ROOMY]
         for engine in started:
