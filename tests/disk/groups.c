@@ -1,4 +1,4 @@
-/* Small groups of parks that are on their way to the disk at the same time. */
+/* Writes that are on their way to the disk at the same time. */
 #include "disk/stores.h"
 
 #include "store/store.h"
@@ -98,6 +98,39 @@ static void a_park_is_not_refused_for_room_that_the_other_group_holds(void **sta
     assert_waits_for_the_pair(&self, test_prompt(3, 100));
 }
 
+static void long_writes_take_turns_and_are_one_to_an_object(void **state)
+{
+    (void)state;
+    enum {
+        CHUNKS = 16,
+        CHUNK_MIB = 7,
+        MOST_AT_ONCE = 96 / CHUNK_MIB + 1
+    };
+    const char *dir = test_folder();
+    const uint64_t tokens = (uint64_t)CHUNKS * 16, row_bytes = CHUNK_MIB * KVS_MIB / 16;
+    kvstow_region rows = test_rows_region(1, row_bytes, 1, 0);
+    const kvstow_layout *layout =
+        test_layout((kvstow_layout_spec){.regions = &rows, .region_count = 1, .chunk_tokens = 16});
+    kvstow_store *store =
+        test_open_with((kvstow_store_options){.dir = dir, .ram_bytes = 256 * KVS_MIB});
+    kvstow_place place = {sizeof place, .buffer = test_allocate(tokens, row_bytes),
+                          .buffer_bytes = tokens * row_bytes};
+    kvstow_placement source = {sizeof source, layout, &place, .place_count = 1};
+    kvstow_park_request request = {sizeof request, layout, test_prompt(1, tokens),
+                                   .running_bytes = NULL};
+    test_files_fail((test_fault){TEST_WRITE, ".part", .nth = 1, .for_good = true, TEST_STALL});
+    assert_ok(kvstow_park(store, &request, &source, NULL));
+    while (test_files_calls() < MOST_AT_ONCE)
+        test_sleep_ms(1);
+    test_sleep_ms(100);
+    assert_int_equal(test_files_calls(), MOST_AT_ONCE);
+    test_files_fail((test_fault){.calls = TEST_WRITE, .path_part = ".part"});
+    assert_ok(kvstow_store_flush(store, KVSTOW_FOREVER));
+    /* The layout has an object too. */
+    assert_int_equal(MOST_AT_ONCE + test_files_calls(), CHUNKS + 1);
+    test_assert_sound(store, dir);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -105,6 +138,7 @@ int main(void)
         DISK_TEST(a_next_turn_waits_and_writes_only_its_own_rows),
         DISK_TEST(a_large_park_waits),
         DISK_TEST(a_park_is_not_refused_for_room_that_the_other_group_holds),
+        DISK_TEST(long_writes_take_turns_and_are_one_to_an_object),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

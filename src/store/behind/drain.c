@@ -15,6 +15,10 @@
 #define LARGE_BUFFERS 12
 #define LARGE_BUFFER_BYTES KVS_BUFFER_BYTES_FOR(KVS_DISK_WINDOW_BYTES)
 
+/* An object that is written whole takes its head along and needs no space set aside. Such long
+ * writes also take turns, so that the disk is not idle while their checksums are computed. */
+#define LARGEST_WHOLE_BYTES (32 * KVS_MIB)
+
 typedef struct window {
     size_t member, object;
     uint64_t offset, bytes;
@@ -62,6 +66,17 @@ static void begin_object(drain *shared, window *rest)
     }
 }
 
+static uint64_t window_bytes(const drain *shared, const window *rest)
+{
+    const kvs_outgoing *outgoing = &shared->group[rest->member];
+    if (needs_buffer(outgoing))
+        return shared->buffered_bytes;
+    bool has_one_for_each = outgoing->slices.count >= KVS_DISK_THREADS;
+    return has_one_for_each && !rest->offset && rest->bytes <= LARGEST_WHOLE_BYTES
+               ? rest->bytes
+               : KVS_DISK_WINDOW_BYTES;
+}
+
 /* False if none is left. A thread without an object helps with the one that has most left. */
 static bool take_window(drain *shared, size_t thread, window *taken)
 {
@@ -73,9 +88,7 @@ static bool take_window(drain *shared, size_t thread, window *taken)
             rest = other;
     *taken = *rest;
     uint64_t left = bytes_left(shared, rest);
-    taken->bytes =
-        kvs_min(left, left && needs_buffer(&shared->group[rest->member]) ? shared->buffered_bytes
-                                                                         : KVS_DISK_WINDOW_BYTES);
+    taken->bytes = left ? kvs_min(left, window_bytes(shared, rest)) : 0;
     rest->offset += taken->bytes;
     rest->bytes -= taken->bytes;
     return taken->bytes != 0;
@@ -90,6 +103,19 @@ static kvstow_status gather(void *context, uint64_t offset, uint64_t bytes, unsi
 {
     const gathered *self = context;
     return kvs_gather(&self->from, self->object, offset, bytes, into);
+}
+
+static kvstow_status write_from_arena(const kvs_outgoing *outgoing, const window *each,
+                                      const kvs_ram_object *same)
+{
+    kvs_extent *extents = kvs_allocate(each->bytes / KVS_GRANULE_BYTES + 2, sizeof *extents);
+    if (!extents)
+        return KVSTOW_NO_MEMORY;
+    size_t count = kvs_extents_cut(same->blob.extents, each->offset, each->bytes, extents);
+    kvstow_status status =
+        outgoing->disk->calls->write(outgoing, each->object, each->offset, extents, count);
+    kvs_free(extents);
+    return status;
 }
 
 static kvstow_status write_window(const drain *shared, const window *each, unsigned char *buffer)
@@ -107,11 +133,8 @@ static kvstow_status write_window(const drain *shared, const window *each, unsig
         return calls->write_tiles(outgoing, each->object, &supply, each->offset,
                                   shared->buffered_bytes, buffer);
     }
-    if (same && !same->tiles && !needs_buffer(outgoing)) {
-        kvs_extent extents[KVS_DISK_WINDOW_BYTES / KVS_GRANULE_BYTES + 2];
-        size_t count = kvs_extents_cut(same->blob.extents, each->offset, each->bytes, extents);
-        return calls->write(outgoing, each->object, each->offset, extents, count);
-    }
+    if (same && !same->tiles && !needs_buffer(outgoing))
+        return write_from_arena(outgoing, each, same);
     kvstow_status status = KVSTOW_OK;
     uint64_t end = each->offset + each->bytes;
     for (uint64_t offset = each->offset; !status && offset < end;

@@ -5,6 +5,10 @@
 
 #define MOST_ATTEMPTS 8
 
+/* While the disk has this much, writes longer than a window wait, or a resume's reads would queue
+ * behind them all. Short ones do not, since some are made in a transaction. */
+#define BUSY_BYTES (96 * KVS_MIB)
+
 typedef struct range {
     bool writing;
     uint64_t offset;
@@ -31,6 +35,22 @@ static int move_range(kvs_file file, void *context)
                  : kvs_move_extents(file, job->writing, job->offset, job->extents, job->count);
 }
 
+static kvstow_status write_in_turn(kvs_part_file *part, unsigned flags, range *job, uint64_t bytes)
+{
+    kvs_disk *disk = part->disk;
+    kvs_lock(&disk->mutex);
+    while (bytes > KVS_DISK_WINDOW_BYTES && disk->writing_bytes >= BUSY_BYTES)
+        kvs_wait(&disk->write_ended, &disk->mutex);
+    disk->writing_bytes += bytes;
+    kvs_unlock(&disk->mutex);
+    kvstow_status status = with_part(part, flags, move_range, job);
+    kvs_lock(&disk->mutex);
+    disk->writing_bytes -= bytes;
+    kvs_wake_all(&disk->write_ended);
+    kvs_unlock(&disk->mutex);
+    return status;
+}
+
 static kvstow_status write_range(void *context, uint64_t offset, const kvs_extent *extents,
                                  size_t count)
 {
@@ -53,7 +73,7 @@ static kvstow_status write_range(void *context, uint64_t offset, const kvs_exten
     int attempts = 0;
     do {
         failure.status = KVSTOW_OK;
-        kvs_failure_keep(&failure, with_part(part, flags, move_range, &job));
+        kvs_failure_keep(&failure, write_in_turn(part, flags, &job, bytes));
     } while (failure.status == KVSTOW_NO_ROOM && ++attempts < MOST_ATTEMPTS && part->make_room &&
              part->make_room(part->context, object_bytes));
     part->disk->written_bytes += failure.status ? 0 : bytes;

@@ -57,7 +57,7 @@ typedef struct kvs_disk {
     kvs_trash trash;
     kvs_stamp purges; /* That room, open. Its stamp is the number of the last purge. */
 
-    kvs_mutex mutex; /* Guards the next seven. */
+    kvs_mutex mutex; /* Guards all up to the next empty line. */
     kvs_condition transaction_ended[2];
     size_t waiting[2]; /* Threads, by urgency like the conditions. */
     bool in_transaction;
@@ -65,7 +65,9 @@ typedef struct kvs_disk {
     kvs_link holds;
     kvs_condition refreshed;
     bool is_refreshing;
-    kvs_task refresh; /* Of the figures. */
+    kvs_task refresh;       /* Of the figures. */
+    uint64_t writing_bytes; /* Of objects, in calls that have not returned. */
+    kvs_condition write_ended;
 
     /* These belong to whoever has the transaction. */
     kvs_life_sign life_sign;
