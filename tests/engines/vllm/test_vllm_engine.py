@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pytest
 import torch
+import vllm
 from vllm import LLM, SamplingParams
 from vllm.distributed import cleanup_dist_env_and_memory
 from vllm.lora.request import LoRARequest
@@ -147,6 +148,7 @@ def test_a_load_equals_a_hit_in_the_prefix_cache(tmp_path, bucket, kind, argumen
 
 
 @long
+@pytest.mark.skipif(vllm.__version__ < "0.35", reason="its eager CPU runner cannot run a pipeline")
 def test_a_load_equals_a_hit_with_pipeline_stages_that_each_lack_a_group(tmp_path):
     with Engine(write_model(tmp_path / "model", "window"), {}, pipeline_parallel_size=2) as engine:
         _, hit = engine.ask(text(650)), engine.ask(text(650))
