@@ -100,7 +100,8 @@ static void hold_a_lease(void *shared)
     kvstow_store *store = open_small(own->dir);
     test_save(store, layout, test_prompt(1, 300));
     test_find(test_restart(store, own->dir), layout, test_prompt(1, 300));
-#ifndef _WIN32
+    /* Wine has no fork, and qemu accepts MADV_DONTFORK without obeying it. */
+#ifndef TEST_EMULATED
     if (fork())
 #endif
         test_gate_open(&own->parked);

@@ -7,6 +7,15 @@ if(WIN32)
   add_executable(close_console close_console.c)
   return()
 endif()
+# The test starts itself, which under qemu takes another qemu. That is then the child's program.
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  set(launcher ${CMAKE_CURRENT_BINARY_DIR}/launch_system)
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
+  file(GENERATE OUTPUT ${launcher}
+    CONTENT "#!/bin/sh\nexec '${emulator}' '$<TARGET_FILE:test_serve_system>' \"$@\"\n"
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  target_compile_definitions(test_serve_system PRIVATE LAUNCHER="${launcher}")
+endif()
 
 kvstow_add_test(serve_codec SOURCES codec.c LIBRARIES kvstow_serve)
 target_compile_definitions(test_serve_codec PRIVATE

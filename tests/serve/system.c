@@ -164,7 +164,9 @@ static void a_listener_is_known_by_its_address_and_so_is_its_code(void **state)
     for (size_t at = 0; at < paths.length; at += strlen(last) + 1)
         assert_true(kvs_is_file(last = paths.bytes + at));
     assert_int_equal(kvs_file_read_all(last, KVS_GIB, &program), 0);
+#ifndef LAUNCHER
     assert_non_null(kvs_find_bytes(program.bytes, program.length, __func__, strlen(__func__)));
+#endif
     assert_true(last > paths.bytes);
     kvs_buffer_free(&paths);
     kvs_buffer_free(&program);
@@ -223,7 +225,11 @@ int main(int argc, char **argv)
 {
     if (!kvs_program_start(&argc, &argv))
         return 1;
+#ifdef LAUNCHER
+    self = LAUNCHER;
+#else
     self = argv[0];
+#endif
     if (argc > 1 && strcmp(argv[1], "echo") == 0)
         return echo(argv + 2);
     if (argc > 3)

@@ -5,6 +5,13 @@
 
 #define BUDGET_BYTES (96 * KVS_MIB)
 
+/* What the process takes without a store. That of qemu includes the emulator. */
+#ifdef TEST_EMULATED
+#define BARE_BYTES (64 * KVS_MIB)
+#else
+#define BARE_BYTES (32 * KVS_MIB)
+#endif
+
 static uint64_t peak_resident_bytes(void)
 {
     struct rusage usage;
@@ -58,7 +65,7 @@ static void small_and_large_parks_stay_within_it_in_any_order(void **state)
         park_chats(store, 4 * KVS_MIB, round * 100000, 60);
     }
     assert_in_range(peak_resident_bytes(), budget_bytes * 9 / 10,
-                    budget_bytes + budget_bytes / 10 + 32 * KVS_MIB);
+                    budget_bytes + budget_bytes / 10 + BARE_BYTES);
 }
 
 int main(void)
