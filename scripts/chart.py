@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws the README's chart: kvstow bench --json | scripts/chart.py "NVIDIA H100" > chart.svg"""
+"""Draws the README's chart: kvstow bench --state FILE --json | scripts/chart.py "an H100""""
 
 import argparse
 import json
