@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws the README's chart: kvstow bench --state FILE --json | scripts/chart.py "an H100""""
+"""Draws the README's chart: kvstow bench --state FILE --json | scripts/chart.py GPU > chart.svg"""
 
 import argparse
 import json
