@@ -1,7 +1,8 @@
 /* Searches the token strings under one chunk. */
 #include "tier/disk/index/search.h"
 
-#define JOINED "SELECT " KVS_RECORD_COLUMNS " FROM spellings s CROSS JOIN objects o ON o.id = s.id "
+#define JOIN "FROM spellings s CROSS JOIN objects o ON o.id = s.id "
+#define JOINED "SELECT " KVS_RECORD_COLUMNS " " JOIN
 #define TEXTS "SELECT text FROM spellings WHERE kind = ? AND chunk = ? AND "
 
 static kvs_value prefix(const kvs_token_string *string, uint64_t position)
@@ -14,11 +15,12 @@ static kvs_value ceiling(const kvs_token_string *string, uint64_t position)
     return KVS_CEILING(string->bytes, kvs_token_string_length(string, position));
 }
 
-/* How far a query's text agrees, and whether that is all of it. */
+/* How far the text in a query's last column agrees, and whether that is all of it. */
 static uint64_t agreement(const kvs_token_string *string, sqlite3_stmt *query, bool *is_prefix)
 {
-    const unsigned char *text = sqlite3_column_blob(query, 0);
-    size_t length = (size_t)sqlite3_column_bytes(query, 0);
+    int column = sqlite3_column_count(query) - 1;
+    const unsigned char *text = sqlite3_column_blob(query, column);
+    size_t length = (size_t)sqlite3_column_bytes(query, column);
     uint64_t position = kvs_token_string_common(string, text, length);
     *is_prefix = kvs_token_string_length(string, position) == length;
     return position;
@@ -54,31 +56,29 @@ uint64_t kvs_last_parting(kvs_transaction *transaction, const kvs_token_string *
     return kvs_min(last, position - 1);
 }
 
-static void add_equals(kvs_transaction *transaction, const kvs_token_string *string,
-                       kvs_head_kind kind, uint64_t position, kvs_records *records)
-{
-    sqlite3_stmt *query =
-        kvs_query(transaction, JOINED "WHERE s.kind = ? AND s.chunk = ? AND text = ? AND settled",
-                  KVS_WITH(KVS_NUMBER(kind), KVS_NUMBER(string->chunk), prefix(string, position)));
-    for (kvs_record record; kvs_record_next(transaction, query, &record);)
-        kvs_records_add(transaction, records, &record);
-}
-
+/* A conversation's own strings mostly follow each other, so it seeks anew only after a stranger. */
 void kvs_find_prefixes(kvs_transaction *transaction, const kvs_token_string *string,
                        kvs_head_kind kind, uint64_t after, kvs_records *records)
 {
     after = kvs_max(after, string->start);
     for (uint64_t position = string->end; position > after;) {
         sqlite3_stmt *query = kvs_query(
-            transaction, TEXTS "text <= ? ORDER BY text DESC",
+            transaction,
+            "SELECT " KVS_RECORD_COLUMNS ", text " JOIN
+            "WHERE s.kind = ? AND s.chunk = ? AND text <= ? ORDER BY text DESC",
             KVS_WITH(KVS_NUMBER(kind), KVS_NUMBER(string->chunk), prefix(string, position)));
-        if (!kvs_step(transaction, query))
-            return;
-        bool is_prefix = false;
-        uint64_t agreed = agreement(string, query, &is_prefix);
-        if (is_prefix && agreed > after)
-            add_equals(transaction, string, kind, agreed, records);
-        position = kvs_min(agreed - (is_prefix && agreed), position - 1);
+        uint64_t agreed = position;
+        for (bool is_prefix = true; is_prefix;) {
+            kvs_record record;
+            if (!kvs_record_next(transaction, query, &record))
+                return;
+            agreed = agreement(string, query, &is_prefix);
+            if (agreed <= after)
+                return;
+            if (is_prefix && record.settled)
+                kvs_records_add(transaction, records, &record);
+        }
+        position = kvs_min(agreed, position - 1);
     }
 }
 
