@@ -217,6 +217,8 @@ fuzz: configure-fuzz
 	$(ninja) $(BUILD)/fuzz fuzzers
 	scripts/without-aslr.sh $(ctest) $(BUILD)/fuzz -L fuzz
 
+# Without malloc's cache for each thread, which fills slowly and would read as a leak.
+soak: export GLIBC_TUNABLES = glibc.malloc.tcache_count=0
 soak: packages-build
 	$(cmake) -B $(BUILD)
 	$(ninja) $(BUILD) soak
