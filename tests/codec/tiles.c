@@ -134,13 +134,19 @@ static void all_coders_agree_on_damaged_tiles(kvstow_element_type type)
     CHECK(refused > 50);
 }
 
+/* It would take long over one thread's arithmetic, and find no race. */
+#ifdef __SANITIZE_THREAD__
+#define UNDER_TSAN true
+#else
+#define UNDER_TSAN false
+#endif
+
 int main(void)
 {
     draw.state = test_setting("KVSTOW_TEST_SEED", 1);
     for (kvstow_element_type type = FIRST_TYPE; type <= LAST_TYPE; type++) {
-#ifndef __SANITIZE_THREAD__
-        all_65536_patterns_come_back_from_coded_tiles(type);
-#endif
+        if (!UNDER_TSAN)
+            all_65536_patterns_come_back_from_coded_tiles(type);
         every_length_near_an_edge_comes_back(type);
         random_bits_stay_raw_and_constants_shrink(type);
         mixtures_come_back(type);
