@@ -19,11 +19,11 @@ stop_wine() {
 trap stop_wine EXIT
 
 log=$BUILD/wine.log
-{ wineserver -p && wine wineboot; } </dev/null &>"$log" || die "Wine did not start; see $log"
+{ wineserver -p && scripts/without-aslr.sh wine wineboot; } </dev/null &>"$log" || die "Wine did not start; see $log"
 command=()
 for word in "$@" --; do
     if [[ $word == -- ]]; then
-        "${command[@]}"
+        scripts/without-aslr.sh "${command[@]}"
         command=()
     else
         command+=("$word")
