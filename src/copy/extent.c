@@ -5,8 +5,7 @@
 
 #include <string.h>
 
-/* The next part of the range, which is not empty. */
-static kvs_extent take(const kvs_extent **extent, uint64_t *offset, uint64_t *bytes)
+kvs_extent kvs_extents_take(const kvs_extent **extent, uint64_t *offset, uint64_t *bytes)
 {
     for (; *offset >= (*extent)->bytes; ++*extent)
         *offset -= (*extent)->bytes;
@@ -20,7 +19,7 @@ size_t kvs_extents_cut(const kvs_extent *extents, uint64_t offset, uint64_t byte
 {
     size_t count = 0;
     while (bytes)
-        cut[count++] = take(&extents, &offset, &bytes);
+        cut[count++] = kvs_extents_take(&extents, &offset, &bytes);
     return count;
 }
 
@@ -28,7 +27,7 @@ void kvs_extents_gather(const kvs_extent *extents, uint64_t offset, uint64_t byt
                         unsigned char *into)
 {
     while (bytes) {
-        kvs_extent part = take(&extents, &offset, &bytes);
+        kvs_extent part = kvs_extents_take(&extents, &offset, &bytes);
         memcpy(into, part.memory, part.bytes);
         into += part.bytes;
     }
@@ -38,7 +37,7 @@ void kvs_extents_scatter(const kvs_extent *extents, uint64_t offset, uint64_t by
                          const unsigned char *from)
 {
     while (bytes) {
-        kvs_extent part = take(&extents, &offset, &bytes);
+        kvs_extent part = kvs_extents_take(&extents, &offset, &bytes);
         memcpy(part.memory, from, part.bytes);
         from += part.bytes;
     }

@@ -19,6 +19,9 @@ static inline unsigned char *kvs_next_granule(unsigned char *memory)
     return memory + -(uintptr_t)memory % KVS_GRANULE_BYTES;
 }
 
+/* The next part of a range that is not empty. It moves all three past that part. */
+kvs_extent kvs_extents_take(const kvs_extent **extent, uint64_t *offset, uint64_t *bytes);
+
 /* Fills `cut` with the extents of bytes [offset, offset + bytes) of a list, and returns their
  * count: at most 2 + bytes / KVS_GRANULE_BYTES for the arena's. */
 size_t kvs_extents_cut(const kvs_extent *extents, uint64_t offset, uint64_t bytes, kvs_extent *cut);

@@ -37,12 +37,10 @@ static bool add_range(kvs_strips *list, const kvs_batch_tile *tile, range part)
 {
     const kvs_extent *extent = tile->at.extent;
     uint64_t within = start_in_extent(tile) + part.start;
-    for (uint64_t at = part.start, bytes = 0; at < part.end; at += bytes, within += bytes) {
-        for (; within >= extent->bytes; extent++)
-            within -= extent->bytes;
-        bytes = kvs_min(part.end - at, extent->bytes - within);
-        kvs_strip run =
-            kvs_picked_run(extent->memory + within, bytes, tile->work.stored_offset + at);
+    for (uint64_t left = part.end > part.start ? part.end - part.start : 0; left;) {
+        uint64_t packed_offset = tile->work.stored_offset + part.end - left;
+        kvs_extent next = kvs_extents_take(&extent, &within, &left);
+        kvs_strip run = kvs_picked_run(next.memory, next.bytes, packed_offset);
         if (!kvs_strips_add(list, &run))
             return false;
     }

@@ -90,6 +90,12 @@ kvstow_status kvs_store_check_process(const kvstow_store *store);
 kvstow_store *kvs_store_retain(kvstow_store *store);
 void kvs_store_release(kvstow_store *store);
 
+/* Whether its parks of this layout are compressed. */
+static inline bool kvs_store_compresses(const kvstow_store *store, const kvstow_layout *layout)
+{
+    return store->compresses && layout->spec.element_types;
+}
+
 /* The level of a slice's `tier`, which is NULL for RAM. */
 static inline kvs_level kvs_level_of(const kvs_tier *tier)
 {

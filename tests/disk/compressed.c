@@ -11,6 +11,7 @@
 #define TOKENS 700
 #define REGIONS 4
 #define ROW_BYTES ((uint64_t)20000 / TEST_THINNING + 2)
+#define TOKEN_BYTES (2 * ROW_BYTES + 3 + 1024) /* Of all rows regions. */
 #define RUNNING_BYTES 1300001
 
 /* These put tiles, windows and granules out of step, and give a segment several windows. */
@@ -125,7 +126,7 @@ static void it_takes_less_room_and_comes_back_through_ram_and_past_it(void **sta
         kvstow_store *store = open_with_ram(dir, 128 * KVS_MIB);
         save(store, from, TOKENS);
         kvstow_store_stats stats = test_stats(store);
-        assert_int_equal(stats.disk_raw_bytes, TOKENS * (2 * ROW_BYTES + 3 + 1024) + RUNNING_BYTES);
+        assert_int_equal(stats.disk_raw_bytes, TOKENS * TOKEN_BYTES + RUNNING_BYTES);
         assert_true(stats.disk_used_bytes <
                     stats.disk_raw_bytes * (compresses ? 700 : 1000 + 5 * TEST_THINNING) / 1000);
         test_assert_sound(store, dir);
@@ -192,12 +193,11 @@ static void past_ram_only_a_chunk_that_parts_share_stays_raw(void **state)
     assert_ok(kvstow_park_part(park, &early));
     assert_ok(kvstow_operation_wait(park, KVSTOW_STAGE_DURABLE, KVSTOW_FOREVER, NULL));
     kvstow_operation_release(park);
-    const uint64_t token_bytes = 2 * ROW_BYTES + 3 + 1024;
     assert_true(test_read_file(test_file_in(dir, "-0.segment")).length <
-                256 * token_bytes * 7 / 10);
-    assert_true(test_read_file(test_file_in(dir, "-256.segment")).length > 256 * token_bytes);
+                256 * TOKEN_BYTES * 7 / 10);
+    assert_true(test_read_file(test_file_in(dir, "-256.segment")).length > 256 * TOKEN_BYTES);
     assert_true(test_read_file(test_file_in(dir, "-512.segment")).length <
-                188 * token_bytes * 7 / 10);
+                188 * TOKEN_BYTES * 7 / 10);
     assert_resumes(store, from, true, TOKENS);
 }
 
@@ -298,7 +298,7 @@ static void a_short_hit_keeps_and_counts_only_its_own_tiles(void **state)
     const char *dir = test_folder();
     const engine *from = filled_engine(false, true);
     save(open_with_ram(dir, 64 * KVS_MIB), from, 256);
-    uint64_t chunk_bytes = 256 * (2 * ROW_BYTES + 3 + 1024);
+    uint64_t chunk_bytes = 256 * TOKEN_BYTES;
     kvstow_store *store = open_with_ram(dir, 64 * KVS_MIB);
     assert_resumes(store, from, true, 20);
     kvstow_store_stats stats = test_stats(store);

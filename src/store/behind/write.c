@@ -34,8 +34,7 @@ static void take_from_ram(const kvs_group *group, parks *all)
         const kvs_slice *checkpoint = kvs_slices_checkpoint(&all->in_ram[i]);
         outgoing->path = &all->paths[i];
         outgoing->tokens = hold->tokens;
-        outgoing->compresses =
-            store->compresses && group->jobs[i]->claim.layout->spec.element_types;
+        outgoing->compresses = kvs_store_compresses(store, group->jobs[i]->claim.layout);
         outgoing->region_bytes = checkpoint ? checkpoint->region_bytes : NULL;
     }
     kvs_unlock(&store->lock);

@@ -103,7 +103,7 @@ bool kvs_spans_add_part(kvs_spans *spans, const kvstow_operation *part, const kv
                         kvstow_result *result)
 {
     planner self = {part->store, part->selection.layout, .stretches = {0}};
-    bool compresses = self.store->compresses && self.layout->spec.element_types, added = true;
+    bool compresses = kvs_store_compresses(self.store, self.layout), added = true;
     for (size_t i = 0; added && i < slices->count; i++) {
         const kvs_slice *slice = &slices->items[i];
         added = kvs_stretches_find(&self.stretches, &part->selection, slice, result);

@@ -345,7 +345,7 @@ static kvstow_status reserve_on_disk(kvs_park *park)
         status = kvs_path_init(&park->path, park->claim.layout, park->claim.prompt, store->secret);
     if (!status)
         status = kvs_outgoing_begin(&park->outgoing, store->disk, &park->path, &park->state,
-                                    store->compresses && park->state.layout->spec.element_types);
+                                    kvs_store_compresses(store, park->state.layout));
     if (!status)
         return KVSTOW_OK;
     return KVS_FAIL(status, "RAM has no room for the park, and the disk tier cannot take it: %s",
