@@ -32,6 +32,10 @@ def call(function: Any, *arguments: Any, allow: int = native.OK) -> Error | None
     return error
 
 
+def _threads(calls: dict[object, int]) -> set[int]:
+    return set(calls.copy().values())
+
+
 class Handle:
     """A pointer that is freed once: at close, with its owner, or when the interpreter exits.
 
@@ -46,6 +50,7 @@ class Handle:
         self.closed = False
         self._process = os.getpid()
         self._callers: dict[object, int] = {}
+        self._closers: dict[object, int] = {}
         self._closing = threading.RLock()
         self._finalizer = weakref.finalize(owner, _log.run_outside_callback, self._finalize)
 
@@ -70,20 +75,41 @@ class Handle:
                 return
         self.call(function, max(0, left_ms))
 
-    def close(self) -> None:
+    def close(self, *, interruptible: bool = False) -> None:
+        """Refuses new calls, and frees the pointer once no call is inside the library."""
         self.closed = True
-        if os.getpid() != self._process:
-            return  # The threads and locks behind the pointer stayed in the parent.
-        while set(self._callers.copy().values()) - {threading.get_ident()}:
-            time.sleep(0.001)
-        with self._closing:
-            address, self.pointer.value = self.pointer.value, None
-            try:
-                if address:
-                    call(self._free, address)
-            finally:
-                self.borrowed = None
-                self._finalizer.detach()
+        if os.getpid() == self._process:  # A fork leaves the threads and locks in the parent.
+            _log.run_outside_callback(
+                self._release_interruptibly if interruptible else self._release
+            )
+
+    def _release_interruptibly(self) -> None:
+        # Another thread would wait for ever for what a signal handler has interrupted on this one.
+        if threading.get_ident() in _threads(self._callers) | _threads(self._closers):
+            self._release()
+        else:
+            interruptibly(self._release)
+
+    def _release(self) -> None:
+        token = object()
+        try:
+            self._closers[token] = threading.get_ident()
+            # A closer's own call was interrupted outside the library, and will find no pointer.
+            while _threads(self._callers) - _threads(self._closers):
+                time.sleep(0.001)
+            with self._closing:
+                self._free_pointer()
+        finally:
+            self._closers.pop(token, None)
+
+    def _free_pointer(self) -> None:
+        address, self.pointer.value = self.pointer.value, None
+        try:
+            if address:
+                call(self._free, address)
+        finally:
+            self.borrowed = None
+            self._finalizer.detach()
 
     def _finalize(self) -> None:
         try:

@@ -1,8 +1,8 @@
 """Carries the library's log lines to the `kvstow` logger.
 
 The callback may run under the library's locks, where nothing may call the library. It therefore
-only queues the line, and the next call passes it on. A finalizer that the garbage collector starts
-inside any callback is put off in the same way.
+only queues the line, and the next call passes it on. A close that the garbage collector or a signal
+handler starts inside any callback is put off in the same way.
 """
 
 import collections
@@ -48,14 +48,14 @@ def level() -> int:
     return max(shown, default=native.LOG_ERROR)
 
 
-def run_outside_callback(finalizer: Callable[[], object]) -> None:
+def run_outside_callback(close: Callable[[], object]) -> None:
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code not in _callbacks:
         frame = frame.f_back
     if frame:
-        _put_off.append(finalizer)
+        _put_off.append(close)
     else:
-        finalizer()
+        close()
 
 
 def pass_on() -> None:

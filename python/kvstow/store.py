@@ -112,7 +112,7 @@ class Store:
     def close(self) -> None:
         """Cancels operations, flushes within `write_timeout` and frees everything, even if it then
         raises to name what is not durable. Dropping the store, or exiting, closes it too."""
-        interruptibly(self._handle.close)
+        self._handle.close(interruptible=True)
 
     def __enter__(self) -> "Store":
         return self

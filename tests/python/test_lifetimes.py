@@ -140,17 +140,67 @@ def test_ctrl_c_ends_a_wait_and_the_store_goes_on():
     assert output_of(PRELUDE + code) == "interrupted True\n"
 
 
-def test_a_signal_handler_may_close_the_store_under_a_call():
-    code = """
-        signal.signal(signal.SIGALRM, lambda *_: store.close())
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
-        try:
-            while True:
-                store.stats()
-        except kvstow.Error:
-            print("closed")
+SIGNAL_AT_LINE = """
+        def signal_at_line(number, work):
+            # Does the work, with a signal before that line of it. Tells if it had so many.
+            lines = iter(range(number, -1, -1))
+            def trace(frame, event, argument):
+                if event == "line" and next(lines, None) == 0:
+                    signal.raise_signal(signal.SIGINT)
+                return trace if "kvstow" in frame.f_globals["__name__"] else None
+            sys.settrace(trace)
+            try:
+                work()
+            except kvstow.Error:
+                pass
+            sys.settrace(None)
+            return next(lines, None) is None
+
+        signal.signal(signal.SIGINT, lambda *_: store.close())
+"""
+
+
+@pytest.mark.parametrize("work", ["stats", "close", "_handle._finalizer"])
+def test_a_signal_handler_may_close_the_store_at_any_line_of_a_call(work):
+    code = f"""
+        line = 0
+        while signal_at_line(line, store.{work}):
+            assert not store._handle.pointer, line
+            line += 1
+            store = kvstow.Store("64M", memory_floor=0)
+        print(line > 10)
     """
-    assert output_of(PRELUDE + code) == "closed\n"
+    assert output_of(PRELUDE + SIGNAL_AT_LINE + code) == "True\n"
+
+
+def test_a_close_inside_the_log_callback_frees_the_store_after_it(store, monkeypatch):
+    layout = plain_layout()
+
+    class ClosesTheStore(list):
+        def append(self, line):
+            store.close()
+
+    monkeypatch.setattr(_log, "_lines", ClosesTheStore())
+    _log.callback(None, 1, b"a line")
+    assert store._handle.pointer
+    with pytest.raises(kvstow.ClosedError):
+        store.find(layout, IDS)
+    plain_layout()
+    assert not store._handle.pointer
+
+
+def test_two_threads_may_close_the_store_under_their_own_calls(store):
+    both_in_a_call = threading.Barrier(2)
+
+    def close(pointer):
+        both_in_a_call.wait(60)
+        store.close()
+
+    with ThreadPoolExecutor(1) as threads:
+        other = threads.submit(store._handle.call, close)
+        store._handle.call(close)
+        other.result()
+    assert not store._handle.pointer
 
 
 def test_exit_is_quiet_with_everything_open_and_daemon_threads_at_work():
