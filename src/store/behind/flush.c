@@ -7,6 +7,7 @@
 
 typedef struct waiter {
     kvs_link link;
+    kvs_condition may_end;
     uint64_t last_number, timeout_ms;
     kvs_level first_level, last_level;
     kvs_job_kind last_kind;
@@ -39,7 +40,7 @@ void kvs_waiters_note_silence(kvs_queue *queue, kvs_level level)
 {
     for (kvs_link *link = queue->waiters.next; link != &queue->waiters; link = link->next)
         kvs_failure_keep(&KVS_OWNER(link, waiter, link)->tiers[level].silence, KVSTOW_UNAVAILABLE);
-    kvs_wake_all(&queue->progressed);
+    kvs_waiters_wake(queue);
 }
 
 /* ---- Waiting, with the lock ----------------------------------------------------------------- */
@@ -61,17 +62,28 @@ static bool has_jobs_left(const waiter *self, const kvs_queue *queue)
     return false;
 }
 
+void kvs_waiters_wake(kvs_queue *queue)
+{
+    for (kvs_link *link = queue->waiters.next; link != &queue->waiters; link = link->next) {
+        waiter *each = KVS_OWNER(link, waiter, link);
+        if (!has_jobs_left(each, queue))
+            kvs_wake_one(&each->may_end);
+    }
+}
+
 /* Cuts short the pauses after failed attempts, and the time in which uses gather. */
 static void hurry(const waiter *self, kvs_tier_queue *tier)
 {
     for (kvs_job_kind kind = 0; kind <= self->last_kind; kind++) {
         const kvs_jobs *jobs = &tier->jobs[kind];
-        for (kvs_job *job = kvs_first_job(jobs); job; job = kvs_job_after(jobs, &job->link))
+        bool is_news = jobs->count && tier == &tier->queue->tiers[KVS_REMOTE];
+        tier->probes_now |= is_news;
+        for (kvs_job *job = kvs_first_job(jobs); job; job = kvs_job_after(jobs, &job->link)) {
+            is_news |= job->due_ns != 0;
             job->due_ns = 0;
-        if (jobs->count) {
-            tier->probes_now = true;
-            kvs_wake_all(&tier->changed);
         }
+        if (is_news)
+            kvs_wake_all(&tier->changed);
     }
 }
 
@@ -92,15 +104,17 @@ static kvstow_status wait_for_jobs(waiter *self, kvs_queue *queue)
         if (self->timeout_ms)
             hurry(self, &queue->tiers[level]);
     }
+    kvs_condition_init(&self->may_end);
     kvs_list_append(&queue->waiters, &self->link);
     kvstow_status status = KVSTOW_OK;
     while (!status && has_jobs_left(self, queue) && kvs_now_ns() < deadline_ns) {
         uint64_t check_ns = self->cancelled ? kvs_deadline_ns(CANCEL_CHECK_MS) : UINT64_MAX;
-        kvs_wait_until(&queue->progressed, &queue->store->lock, kvs_min(deadline_ns, check_ns));
+        kvs_wait_until(&self->may_end, &queue->store->lock, kvs_min(deadline_ns, check_ns));
         if (self->cancelled)
             status = ask_caller(self, queue->store);
     }
     kvs_list_remove(&self->link);
+    kvs_condition_destroy(&self->may_end);
     return status;
 }
 

@@ -19,4 +19,7 @@ kvstow_status kvs_await_jobs(kvs_queue *queue, kvs_level level, kvs_job_kind las
 void kvs_waiters_note_failure(kvs_queue *queue, const kvs_job *job, kvstow_status status);
 void kvs_waiters_note_silence(kvs_queue *queue, kvs_level level);
 
+/* With the lock. Wakes those that have no job left to wait for. */
+void kvs_waiters_wake(kvs_queue *queue);
+
 #endif

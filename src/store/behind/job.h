@@ -103,7 +103,6 @@ typedef struct kvs_queue {
     kvs_tier_queue tiers[KVS_LEVELS];
     uint64_t last_number;
     kvs_link waiters;
-    kvs_condition progressed; /* For the waiters. */
 } kvs_queue;
 
 /* The job after `link`, which may be the list's own, or NULL. */

@@ -133,7 +133,7 @@ static void end_job(kvs_queue *queue, kvs_job *job, kvstow_status status)
     if (job->park)
         end_park(queue, job, status);
     kvs_claim_drop(queue->store, &job->claim);
-    kvs_wake_all(&queue->progressed);
+    kvs_waiters_wake(queue);
     if (job->park)
         kvs_operation_put(job->park);
     else
@@ -245,7 +245,6 @@ kvstow_status kvs_queue_open(kvstow_store *store, kvs_queue **queue)
         return KVSTOW_NO_MEMORY;
     made->store = store;
     kvs_list_init(&made->waiters);
-    kvs_condition_init(&made->progressed);
     for (kvs_tier_queue *tier = made->tiers; tier < made->tiers + KVS_LEVELS; tier++) {
         tier->queue = made;
         kvs_condition_init(&tier->changed);
@@ -269,6 +268,5 @@ void kvs_queue_close(kvs_queue *queue)
         kvs_condition_destroy(&tier->changed);
     }
     kvs_unlock(&queue->store->lock);
-    kvs_condition_destroy(&queue->progressed);
     kvs_free(queue);
 }
