@@ -138,8 +138,9 @@ void kvs_record_insert(kvs_transaction *transaction, const kvs_head *head, uint6
         base = kvs_head_key_at(head, secret, head->start);
         insert_string(transaction, head, id);
     }
+    /* A failure undoes the whole transaction, so SQLite need not copy pages to undo this alone. */
     kvs_execute(transaction,
-                "INSERT INTO objects VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0,"
+                "INSERT OR FAIL INTO objects VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0,"
                 " (SELECT clock FROM retention), 0, ?, -1, NULL)",
                 KVS_WITH(KVS_NUMBER(id), KVS_NUMBER(head->kind),
                          KVS_BYTES(&head->key, KVS_DIGEST_BYTES), KVS_NUMBER(layout),

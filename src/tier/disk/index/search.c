@@ -65,8 +65,9 @@ void kvs_find_prefixes(kvs_transaction *transaction, const kvs_token_string *str
         sqlite3_stmt *query = kvs_query(
             transaction,
             "SELECT " KVS_RECORD_COLUMNS ", text " JOIN
-            "WHERE s.kind = ? AND s.chunk = ? AND text <= ? ORDER BY text DESC",
-            KVS_WITH(KVS_NUMBER(kind), KVS_NUMBER(string->chunk), prefix(string, position)));
+            "WHERE s.kind = ? AND s.chunk = ? AND text <= ? AND text > ? ORDER BY text DESC",
+            KVS_WITH(KVS_NUMBER(kind), KVS_NUMBER(string->chunk), prefix(string, position),
+                     prefix(string, after)));
         uint64_t agreed = position;
         for (bool is_prefix = true; is_prefix;) {
             kvs_record record;
@@ -157,17 +158,31 @@ bool kvs_is_outgrown(kvs_transaction *transaction, const kvs_record *segment,
                                        KVS_NUMBER(segment->name.start), KVS_NUMBER(segment->end))));
 }
 
-bool kvs_fills_gap(kvs_transaction *transaction, const kvs_record *segment,
-                   const kvs_token_string *string)
+static bool others_have_its_rows(kvs_transaction *transaction, const kvs_record *segment,
+                                 const kvs_token_string *string)
 {
-    if (!kvs_is_outgrown(transaction, segment, string))
-        return false;
     kvs_record cover;
     for (uint64_t position = segment->end; position > segment->name.start;
          position = cover.name.start)
         if (!kvs_find_cover(transaction, string, position, segment, &cover))
-            return true;
-    return false;
+            return false;
+    return true;
+}
+
+bool kvs_fills_gap(kvs_transaction *transaction, const kvs_record *segment,
+                   const kvs_token_string *string)
+{
+    return kvs_is_outgrown(transaction, segment, string) &&
+           !others_have_its_rows(transaction, segment, string);
+}
+
+bool kvs_is_needless(kvs_transaction *transaction, const kvs_record *segment,
+                     kvs_token_string *string)
+{
+    return !kvs_has_children(transaction, segment) &&
+           kvs_record_string(transaction, segment, string, NULL) &&
+           kvs_is_outgrown(transaction, segment, string) &&
+           others_have_its_rows(transaction, segment, string);
 }
 
 bool kvs_ends_conversation(kvs_transaction *transaction, const kvs_record *segment,

@@ -44,6 +44,11 @@ bool kvs_is_outgrown(kvs_transaction *transaction, const kvs_record *segment,
 bool kvs_fills_gap(kvs_transaction *transaction, const kvs_record *segment,
                    const kvs_token_string *string);
 
+/* Whether nothing rests on a segment, and longer ones have all of it. `string` is room to work in.
+ */
+bool kvs_is_needless(kvs_transaction *transaction, const kvs_record *segment,
+                     kvs_token_string *string);
+
 /* Whether nothing continues a segment. `string` is room to work in. */
 bool kvs_ends_conversation(kvs_transaction *transaction, const kvs_record *segment,
                            kvs_token_string *string);

@@ -196,8 +196,7 @@ void kvs_drop_covered(kvs_transaction *transaction)
         if (kvs_is_held(transaction, ids.items[i]) ||
             !kvs_record_get(transaction, ids.items[i], &record))
             continue;
-        if (kvs_is_leaf(transaction, &record, &string) &&
-            kvs_is_outgrown(transaction, &record, &string))
+        if (kvs_is_needless(transaction, &record, &string))
             kvs_record_drop(transaction, &record);
         else
             set_rank(transaction, record.id, KVS_UNKNOWN_RANK);
