@@ -14,6 +14,7 @@ typedef struct kvs_thread kvs_thread;
 typedef struct kvs_memory_figures {
     uint64_t total_bytes;     /* The system's memory, or the cgroup's limit if that is lower. */
     uint64_t available_bytes; /* What can be taken without swapping or hitting that limit. */
+    uint64_t lasting_ms;      /* Where a reading is costly, it may be used for this long. */
 } kvs_memory_figures;
 
 typedef struct kvs_system_table {

@@ -91,7 +91,7 @@ typedef struct kvs_pressure {
     uint64_t allowed_bytes;  /* What it may have; UINT64_MAX if nothing is known against it. */
 } kvs_pressure;
 
-kvs_pressure kvs_ram_read_pressure(const kvs_ram *ram);
+kvs_pressure kvs_ram_read_pressure(kvs_ram *ram);
 
 /* Zero is an empty reservation. */
 typedef struct kvs_reservation {

@@ -64,6 +64,27 @@ static void memory_that_is_not_in_use_goes_back_before_any_state(void **state)
     assert_int_equal(test_resume(store, layout(), test_prompt(1, 64)), 64);
 }
 
+static void only_a_reading_far_above_the_floor_is_used_again_and_only_while_it_lasts(void **state)
+{
+    (void)state;
+    const struct {
+        uint64_t available_bytes, lasting_ms;
+        kvstow_status next_park;
+    } cases[] = {{TOTAL_BYTES, 3600000, KVSTOW_OK},
+                 {TOTAL_BYTES, 1, KVSTOW_NO_ROOM},
+                 {FLOOR_BYTES + KVS_GIB / 2, 3600000, KVSTOW_NO_ROOM}};
+    for (size_t i = 0; i < KVS_COUNT_OF(cases); i++) {
+        test_system_let_memory_last(cases[i].lasting_ms);
+        test_system_set_memory(TOTAL_BYTES, cases[i].available_bytes);
+        kvstow_store *store = test_store(
+            (kvstow_store_options){.ram_bytes = 64 * KVS_MIB, .memory_floor_bytes = FLOOR_BYTES});
+        assert_ok(test_park(store, layout(), test_prompt(1, 64), NULL));
+        test_system_set_memory(TOTAL_BYTES, 0);
+        test_sleep_ms(2);
+        assert_status(cases[i].next_park, test_park(store, layout(), test_prompt(2, 64), NULL));
+    }
+}
+
 static void no_pressure_frees_a_pin_or_a_hit(void **state)
 {
     (void)state;
@@ -139,6 +160,7 @@ int main(void)
         TEST(at_the_floor_a_park_takes_the_place_of_the_oldest),
         TEST(below_the_floor_a_park_gives_back_the_shortfall_and_no_more),
         TEST(memory_that_is_not_in_use_goes_back_before_any_state),
+        TEST(only_a_reading_far_above_the_floor_is_used_again_and_only_while_it_lasts),
         TEST(no_pressure_frees_a_pin_or_a_hit),
         TEST(a_park_too_large_for_the_floor_evicts_nothing),
         TEST(an_unreadable_figure_frees_nothing),

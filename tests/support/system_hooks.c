@@ -16,7 +16,7 @@ typedef struct thread_start {
 static kvs_system_table real;
 static counter live_blocks, live_mappings, live_threads;
 static counter failing_requests, first_refused, last_refused, requests_seen, refusals;
-static counter total_memory, available_memory, holding_threads;
+static counter total_memory, available_memory, memory_lasting_ms, holding_threads;
 
 static _Thread_local bool started_by_hook;
 
@@ -83,7 +83,8 @@ static bool read_memory(kvs_memory_figures *figures)
 {
     if (!get(&total_memory))
         return false;
-    *figures = (kvs_memory_figures){get(&total_memory), get(&available_memory)};
+    *figures =
+        (kvs_memory_figures){get(&total_memory), get(&available_memory), get(&memory_lasting_ms)};
     return true;
 }
 
@@ -125,6 +126,7 @@ void test_system_reset(void)
     }
     test_system_recover();
     test_system_hold_threads(false);
+    test_system_let_memory_last(0);
     test_system_set_memory(64 * KVS_GIB, 48 * KVS_GIB);
 }
 
@@ -147,6 +149,11 @@ void test_system_set_memory(uint64_t total_bytes, uint64_t available_bytes)
 {
     available_memory = available_bytes;
     total_memory = total_bytes;
+}
+
+void test_system_let_memory_last(uint64_t duration_ms)
+{
+    memory_lasting_ms = duration_ms;
 }
 
 void test_system_hold_threads(bool hold)

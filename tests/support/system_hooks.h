@@ -27,6 +27,9 @@ bool test_system_recover(void);
 /* The figures stay as they are set, whatever kvstow takes. A total of 0 makes them unreadable. */
 void test_system_set_memory(uint64_t total_bytes, uint64_t available_bytes);
 
+/* Says for how long a reading of those figures may be used. At first that is no time. */
+void test_system_let_memory_last(uint64_t duration_ms);
+
 /* While it is on, kvstow's threads stop when they start or ask for heap memory. That keeps
  * operations pending, blocking calls too. Warm an open store first: warming allocates under a lock.
  */

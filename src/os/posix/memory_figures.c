@@ -11,6 +11,9 @@
 #define TEXT_BYTES 8192
 #define PATH_BYTES 1024
 
+/* A reading opens a dozen files, which takes longer than all else in the start of a small park. */
+#define LASTING_MS 10
+
 typedef struct cgroup_version {
     const char *controller; /* As /proc/self/cgroup lists it. */
     const char *mount;
@@ -132,6 +135,7 @@ bool kvs_posix_read_memory(const char *root, kvs_memory_figures *figures)
         return false;
     figures->total_bytes = total_kib * KVS_KIB;
     figures->available_bytes = available_kib * KVS_KIB;
+    figures->lasting_ms = LASTING_MS;
     if (read_text(root, "proc/self/cgroup", text)) {
         for (size_t i = 0; i < sizeof versions / sizeof *versions; i++)
             apply_cgroups(root, &versions[i], text, figures);

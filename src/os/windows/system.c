@@ -43,6 +43,7 @@ static bool read_memory(kvs_memory_figures *figures)
     /* The second is this process's commit limit, which a job object may have lowered. */
     figures->total_bytes = kvs_min(status.ullTotalPhys, status.ullTotalPageFile);
     figures->available_bytes = kvs_min(status.ullAvailPhys, figures->total_bytes);
+    figures->lasting_ms = 0;
     return true;
 }
 

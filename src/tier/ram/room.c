@@ -7,14 +7,25 @@
  * only what is left of the budget, and this much and a twenty-fifth of the budget more. */
 #define INDEX_SLACK_BYTES (16 * KVS_MIB)
 
-kvs_pressure kvs_ram_read_pressure(const kvs_ram *ram)
+/* A reading that leaves less above the floor is used only once. */
+#define AMPLE_BYTES KVS_GIB
+
+/* What the arena takes, the system loses. So only others can outdate what a reading allows it. */
+kvs_pressure kvs_ram_read_pressure(kvs_ram *ram)
 {
     kvs_pressure pressure = {kvs_arena_resident_bytes(ram->arena), UINT64_MAX};
+    uint64_t now_ns = kvs_now_ns();
+    if (now_ns < ram->allowed_until_ns)
+        return (kvs_pressure){pressure.resident_bytes, ram->allowed_bytes};
     kvs_memory_figures figures;
     uint64_t reachable = 0;
     if (ram->options.floor_bytes && kvs_system.read_memory(&figures) &&
-        kvs_add(pressure.resident_bytes, figures.available_bytes, &reachable))
+        kvs_add(pressure.resident_bytes, figures.available_bytes, &reachable)) {
         pressure.allowed_bytes = reachable - kvs_min(reachable, ram->options.floor_bytes);
+        ram->allowed_bytes = pressure.allowed_bytes;
+        if (pressure.allowed_bytes >= pressure.resident_bytes + AMPLE_BYTES)
+            ram->allowed_until_ns = now_ns + figures.lasting_ms * KVS_NS_PER_MS;
+    }
     return pressure;
 }
 

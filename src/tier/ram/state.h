@@ -27,6 +27,8 @@ struct kvs_ram {
     uint64_t uses, visits;
     uint64_t segments, checkpoints, pins, evicted_bytes;
     uint64_t saved_bytes; /* By the RAM objects in the tree. */
+    /* What the memory floor last left the arena, and until when that holds. These need no lock. */
+    atomic_uint_fast64_t allowed_bytes, allowed_until_ns;
     void (*changed)(void *context, const kvs_ram_change *change);
     void *watcher;
 };
