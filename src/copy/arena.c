@@ -338,8 +338,13 @@ void kvs_arena_give_granules(kvs_arena *arena, kvs_blob *blob, uint64_t first, u
 
 void kvs_arena_set_ceiling(kvs_arena *arena, uint64_t bytes)
 {
+    /* The addresses between a short slab and the spare ones have no memory behind them. */
+    const slab *last = &arena->slabs[arena->budget_slabs - 1];
+    uint64_t gap_bytes = SLAB_BYTES - slab_bytes(last), end = kvs_min(bytes, arena->bytes);
+    if (end + gap_bytes >= arena->budget_slabs * SLAB_BYTES)
+        end += gap_bytes;
     kvs_lock(&arena->lock);
-    arena->slabs_under_ceiling = bytes >= arena->bytes ? arena->slab_count : bytes / SLAB_BYTES;
+    arena->slabs_under_ceiling = end >= arena->bytes ? arena->slab_count : end / SLAB_BYTES;
     kvs_unlock(&arena->lock);
 }
 

@@ -81,11 +81,41 @@ static void the_reach_counts_the_holes_that_were_passed_over(void **state)
     assert_in_range(kvs_arena_reach_bytes(run->arena), spread_bytes, spread_bytes + KVS_MIB);
 }
 
+/* Takes all whole slabs of 100 MiB, with 2 MiB of short holes. Returns the extents of `bytes` more.
+ */
+static size_t extents_under_ceiling(uint64_t ceiling_bytes, uint64_t bytes)
+{
+    kvs_arena *arena = NULL;
+    kvs_blob riddled, more;
+    assert_ok(kvs_arena_open(NULL, 100 * KVS_MIB, 0, &arena));
+    kvs_arena_set_ceiling(arena, ceiling_bytes);
+    assert_ok(kvs_arena_take(arena, 96 * KVS_MIB, &riddled));
+    for (uint64_t granule = 0; granule < 1024; granule += 2)
+        kvs_arena_give_granules(arena, &riddled, granule, 1);
+    assert_ok(kvs_arena_take(arena, bytes, &more));
+    size_t extents = more.extent_count;
+    kvs_arena_give(arena, &more);
+    kvs_arena_give(arena, &riddled);
+    kvs_arena_close(arena);
+    return extents;
+}
+
+/* The budget's last slab has 4 MiB, and the spare one 2 MiB. */
+static void a_short_slab_counts_against_the_ceiling_only_with_what_it_has(void **state)
+{
+    (void)state;
+    assert_int_equal(extents_under_ceiling(102 * KVS_MIB, 6 * KVS_MIB), 2);
+    assert_int_equal(extents_under_ceiling(100 * KVS_MIB, 4 * KVS_MIB), 1);
+    assert_int_equal(extents_under_ceiling(101 * KVS_MIB, 6 * KVS_MIB), 1 + 512);
+    assert_int_equal(extents_under_ceiling(99 * KVS_MIB, 2 * KVS_MIB), 512);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_full_arena_is_not_cut_ever_finer),
         TEST(the_reach_counts_the_holes_that_were_passed_over),
+        TEST(a_short_slab_counts_against_the_ceiling_only_with_what_it_has),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
