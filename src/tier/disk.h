@@ -30,7 +30,9 @@ typedef struct kvs_outgoing {
     uint64_t tokens;
     const uint64_t *region_bytes; /* Of the checkpoint at `tokens`; NULL without one. */
     bool compresses;              /* Its payloads are tiled, and so go through write_tiles. */
-    bool may_compress;            /* Instead: only those that use_tiles is called for. */
+    /* Instead: only those that use_tiles is called for. Their heads' sizes are then not known when
+     * room is reserved, so it may evict for up to a granule more of each than it needs. */
+    bool may_compress;
 
     kvs_slices slices;   /* The objects that the disk lacks. */
     kvs_failure failure; /* A conversation that has one is left out from then on. */

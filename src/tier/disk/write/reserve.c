@@ -62,7 +62,8 @@ static bool lies_on(const kvs_group_member *first, const kvs_group_member *secon
     return head->end <= second->outgoing->tokens && kvs_head_common(head, path) == head->end;
 }
 
-/* Two that share new tokens would write them twice. */
+/* Two that share new tokens would write them twice. The queue keeps such parks out of groups that
+ * run at once, but it knows only what was new to RAM, and the disk may lack far more. */
 static bool overlaps_an_earlier(const kvs_group_member *member)
 {
     for (const kvs_group_member *other = member->group->members; other < member; other++)
