@@ -5,12 +5,12 @@ import ctypes
 import os
 import threading
 import time
-import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from . import _arguments, _log
 from . import _native as native
+from ._finalizer import Finalizer
 from .errors import ClosedError, Error, last_error
 
 # How long a wait stays in C before Python looks for signals and for a close.
@@ -52,7 +52,7 @@ class Handle:
         self._callers: dict[object, int] = {}
         self._closers: dict[object, int] = {}
         self._closing = threading.RLock()
-        self._finalizer = weakref.finalize(owner, _log.run_outside_callback, self._finalize)
+        self._finalizer = Finalizer(owner, self._finalize, at_exit=True)
 
     def call(self, function: Any, *arguments: Any, allow: int = native.OK) -> Error | None:
         """Calls `function(pointer, *arguments)`, and holds off a close until it returns."""

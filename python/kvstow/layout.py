@@ -1,15 +1,15 @@
 """Layouts: what a model's state consists of."""
 
 import ctypes
-import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any
 
-from . import _element_types, _log
+from . import _element_types
 from . import _native as native
 from ._arguments import blob, text, unsigned
+from ._finalizer import Finalizer
 from ._handle import call
 from ._library import library
 from .errors import InvalidError
@@ -86,7 +86,7 @@ def _create(owner: "Layout", spec: Any, element_types: tuple[int, ...]) -> ctype
     pointer = ctypes.c_void_p()
     release = partial(library.kvstow_layout_release, pointer)
     # Not at exit, when a daemon thread may still use it.
-    weakref.finalize(owner, _log.run_outside_callback, release).atexit = False
+    Finalizer(owner, release, at_exit=False)
     call(library.kvstow_layout_create, spec, pointer)
     return pointer
 

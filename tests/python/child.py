@@ -27,5 +27,5 @@ def run(*arguments, **environment):
 def output_of(code, *arguments):
     """What the code prints. It must end well, with nothing on standard error."""
     finished = run("-c", textwrap.dedent(code), *arguments)
-    assert (finished.returncode, finished.stderr) == (0, "")
+    assert (finished.returncode, finished.stderr) == (0, ""), finished.stderr
     return finished.stdout

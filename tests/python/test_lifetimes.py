@@ -219,6 +219,22 @@ def test_exit_is_quiet_with_everything_open_and_daemon_threads_at_work():
     assert output_of(PRELUDE + code) == ""
 
 
+def test_exit_closes_the_store_although_objects_appear_at_every_line_of_it():
+    report = """
+        import atexit
+        atexit.register(lambda: print(len(made) > 10, store._handle.pointer.value))
+    """
+    code = """
+        def as_a_daemon_thread_might(frame, event, argument):
+            if str(frame.f_globals["__name__"]).startswith(("weakref", "kvstow")):
+                made.append(plain_layout())
+                return as_a_daemon_thread_might
+        made = []
+        sys.settrace(as_a_daemon_thread_might)
+    """
+    assert output_of(report + PRELUDE + code) == "True None\n"
+
+
 def test_a_forked_child_is_refused_and_exits_without_harm():
     code = """
         import warnings
