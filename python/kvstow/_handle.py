@@ -123,15 +123,21 @@ def interruptibly(work: Callable[[], Value]) -> Value:
     if threading.current_thread() is not threading.main_thread():
         return work()
     outcome: concurrent.futures.Future[Value] = concurrent.futures.Future()
+    running = threading.Lock()
+    running.acquire()
 
     def run() -> None:
         try:
             outcome.set_result(work())
         except BaseException as error:
             outcome.set_exception(error)
+        running.release()
 
     try:
         threading.Thread(target=run, name="kvstow call", daemon=False).start()
     except RuntimeError:  # No thread can start once the interpreter is exiting.
         return work()
+    # A signal does not end a wait that begins just after it, nor one on another thread.
+    while not running.acquire(timeout=SLICE_MS / 1000):
+        pass
     return outcome.result()

@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import fcntl
 import os
+import queue
 import signal
 import stat
 import threading
@@ -14,6 +15,7 @@ import pytest
 import kvstow
 import small_models
 from child import output_of
+from kvstow._progress import LongCall
 from kvstow.transformers import PromptCache
 from packed_state import blank, hybrid_layout, plain_layout, resumed, state, tokens
 
@@ -68,17 +70,19 @@ def test_exit_without_close_flushes(path):
 
 
 @pytest.fixture
-def waiting_flush(path):
+def waiting_flush(path, monkeypatch):
     """A flush that waits for the folder's lock, as many of Python's checks for Ctrl-C go by."""
-    layout = plain_layout()
+    layout, checks = plain_layout(), queue.SimpleQueue()
+    monkeypatch.setattr(
+        "kvstow.store.LongCall", lambda handle, _: LongCall(handle, lambda *_: checks.put(None))
+    )
     store = kvstow.Store("64M", dir=path, disk="1MiB", disk_floor=0, write_timeout=0.001)
     with concurrent.futures.ThreadPoolExecutor(1) as pool, open(path / "kvstow-lock") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         store.park(layout, tokens(8), state(layout, tokens(8)))
         flush = pool.submit(store.flush)
-        while not store._handle._callers:
-            time.sleep(0.01)
-        time.sleep(0.5)
+        for _ in range(8):
+            checks.get(timeout=60)
         yield store, lock, flush
 
 
@@ -146,12 +150,23 @@ def test_an_exception_in_progress_stops_the_work_and_reaches_the_caller(store):
         store.folder.verify(progress=lambda done, total: 1 / 0)
 
 
-def test_ctrl_c_stops_long_work(store):
+def signal_the_process():
+    os.kill(os.getpid(), signal.SIGINT)
+
+
+def signal_without_waking_the_main_thread():
+    """As when the signal comes just before that thread falls asleep, or goes to another."""
+    time.sleep(0.02)
+    signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize("send", [signal_the_process, signal_without_waking_the_main_thread])
+def test_ctrl_c_stops_long_work(store, send):
     interrupted, calls = threading.Event(), []
 
     def progress(done, total):
         calls.append(done)
-        os.kill(os.getpid(), signal.SIGINT)
+        send()
         interrupted.wait(60)
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
