@@ -72,7 +72,8 @@ class Table:
     def close(self):
         self.remote.close(self.remote.context)
 
-    def _call(self, entry, name, *more, total_ms=30000, stall_ms=30000, cancelled=None):
+    def _call(self, entry, name, *more, total_ms=30000, stall_ms=FOREVER, cancelled=None):
+        """With a `stall_ms`, a read that is slow is sent again, so requests cannot be counted."""
         asked = Cancelled(lambda _: cancelled()) if cancelled else Cancelled()
         limits = Limits(sizeof(Limits), total_ms, stall_ms, asked)
         if status := getattr(self.remote, entry)(self.remote.context, limits, name.encode(), *more):

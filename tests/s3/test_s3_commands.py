@@ -37,7 +37,10 @@ def problems(url, **variables):
 def test_doctor_tries_every_call_and_leaves_nothing(bucket, proxy):
     shown = run("doctor", "--pin=0", "--shared", bucket.url).stdout
     assert f"{bucket.url}: usable\n  settings: ok\n  write: ok\n" in shown
-    assert [request.kind for request in proxy.requests] == ["put", "get", "list", "copy", "delete"]
+    kinds = [request.kind for request in proxy.requests]
+    assert list(dict.fromkeys(kinds)) == ["put", "get", "list", "copy", "delete"]
+    # Only a read is sent again when it is slow.
+    assert [kinds.count(kind) for kind in ("put", "copy", "delete")] == [1, 1, 1]
     assert bucket.sizes() == {}
 
 

@@ -6,7 +6,6 @@ import os
 import shlex
 import subprocess
 import threading
-import time
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -15,7 +14,7 @@ import pytest
 
 from fault_proxy import Answer, Proxy, error
 from minio_server import Minio
-from s3_server import secret_of
+from s3_server import secret_of, wait_for
 from s3_table import BUILD, CANCELLED, INVALID, IO_ERROR, UNAVAILABLE, Failure, Table, message_of
 
 ONE_SERVER = True
@@ -40,13 +39,6 @@ def key_lines(user):
 
 def printing(value):
     return f"echo {shlex.quote(json.dumps({'Version': 1, **value}))}"
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def works(table):
@@ -265,7 +257,7 @@ def test_a_key_is_renewed_ahead_and_no_call_waits_for_that(services, use, proxy,
     services.issue = issue
     table = open_table()
     wait_for(lambda: services.issued == 3)
-    table.remove("a", total_ms=3000)
+    table.remove("a")
     assert signer(proxy.requests[-1]) == "node"
     may_answer.set()
     wait_for(lambda: table.remove("a") or signer(proxy.requests[-1]) == "admin")

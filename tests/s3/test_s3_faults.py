@@ -12,6 +12,7 @@ import time
 import pytest
 
 from fault_proxy import Answer, error
+from s3_server import wait_for
 from s3_table import CANCELLED, FOREVER, IO_ERROR, MISS, UNAVAILABLE, Failure
 
 pytestmark = pytest.mark.timeout(120, func_only=True)
@@ -132,8 +133,7 @@ def test_a_slow_read_is_sent_again(table, proxy, kind, how, times):
 
 def test_a_slow_read_still_counts_if_its_copy_fails(table, proxy):
     def after_the_copy(request):
-        while proxy.count() < 2:
-            time.sleep(0.01)
+        wait_for(lambda: proxy.count() >= 2)
         return proxy.forward(request)
 
     proxy.fault(after_the_copy, times=1)
@@ -218,6 +218,7 @@ def test_a_cancelled_upload_in_parts_is_aborted(open_table, proxy, bucket):
     assert (
         failure_of(table.put, "a", LARGE, cancelled=lambda: proxy.count("put")).status == CANCELLED
     )
+    wait_for(lambda: proxy.count("delete"))  # The call does not wait long for the answer.
     assert ["uploadId" in r.query for r in proxy.requests if r.kind == "delete"] == [True]
     assert bucket.read("a") == CONTENT
 

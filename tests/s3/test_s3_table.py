@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from s3_server import BUCKET
+from s3_server import BUCKET, wait_for
 from s3_table import IO_ERROR, MISS, NO_ROOM, Failure
 
 MIB = 1 << 20
@@ -168,10 +168,8 @@ def test_a_failed_upload_in_parts_is_aborted(open_table, proxy, bucket):
     proxy.fault(lambda r: seen.append(open_uploads(bucket)) or proxy.forward(r), "put")
     assert status_of(table.put, "a", LARGE, fail_at=6 * MIB) == NO_ROOM
     assert seen == [1]
+    wait_for(lambda: not open_uploads(bucket))
     assert proxy.count("delete") == 1
-    deadline = time.monotonic() + 10
-    while open_uploads(bucket):
-        assert time.monotonic() < deadline
     assert bucket.sizes() == {}
 
 
