@@ -57,6 +57,7 @@ slow_store_tests = store_(flushes|hung_tiers|promotion|property_disk|straight_to
 arm_core = codec_tiles copy_shapes_on_host disk_golden disk_golden_tiled files_round_trip \
 	pages_trimming platform_system store_round_trip
 vllm_tests = OMP_NUM_THREADS=1 $(run) $(TOOLS)/vllm/bin/python -m pytest tests/engines/vllm
+vllm_replica_tests = HF_HUB_OFFLINE=1 scripts/with-loopback-only.sh env $(vllm_tests)/replicas.py
 sglang_tests = PYTHONPATH=$(abspath $(TOOLS))/sglang/$(1):$(abspath $(TOOLS))/sglang/common \
 	$(pytest) tests/engines/sglang
 sweep = OMP_NUM_THREADS=1 $(run) $(VENV)/bin/python tests/sweep/sweep.py $(MODELS)
@@ -131,10 +132,12 @@ test-transformers-newer: packages-test all setup-transformers
 
 test-engines: test-vllm test-sglang
 
-test-vllm: packages-test all setup-vendors
+test-vllm: packages-test packages-clients all setup-vendors
 	scripts/setup-vllm.sh older
 	$(vllm_tests)
+	$(vllm_replica_tests)
 	PYTHONPATH=$(abspath $(TOOLS))/vllm-older $(vllm_tests)
+	PYTHONPATH=$(abspath $(TOOLS))/vllm-older $(vllm_replica_tests)
 
 test-vllm-short: packages-test all setup-vendors setup-vllm
 	$(vllm_tests) -m 'not long'

@@ -28,16 +28,25 @@ FOR_A_CPU = (
 
 
 @contextlib.contextmanager
-def served(folder):
+def served(folder, *flags):
     typed = re.search(r"^vllm serve .*?'$", MANUAL.read_text(), re.M | re.S)[0]
     typed = typed.replace("\\\n", "").replace("/var/cache/kvstow", str(folder))
     _, _, _, *options = shlex.split(typed.replace("64GiB", "256MiB"))
     port = benchmark.free_port()
-    command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", TRAINED, *options]
+    command = [
+        sys.executable,
+        "-m",
+        "vllm.entrypoints.cli.main",
+        "serve",
+        TRAINED,
+        *options,
+        *flags,
+    ]
 
-    def ask(path, body=None):
-        data, kind = body and json.dumps(body).encode(), {"Content-Type": "application/json"}
-        request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", data, kind)
+    def ask(path, body=None, replica=0):
+        data = body and json.dumps(body).encode()
+        headers = {"Content-Type": "application/json", "X-data-parallel-rank": str(replica)}
+        request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", data, headers)
         with urllib.request.urlopen(request) as answer:
             return answer.read().decode()
 
@@ -57,25 +66,32 @@ def served(folder):
         server.wait()
 
 
-def test_a_chat_survives_a_restart_and_shows_in_the_metrics(tmp_path, monkeypatch):
-    monkeypatch.delenv("VLLM_ENABLE_V1_MULTIPROCESSING")
+def metric(ask, name):
+    """Its value in each replica."""
+    return [
+        float(each) for each in re.findall(rf"^vllm:{name}\{{.*\}} (.+)", ask("/metrics"), re.M)
+    ]
+
+
+def chat(ask, replica=0):
     story = "The secret word is walrus. " + "Grass is green and the sky is blue. " * 30
     messages = [{"role": "user", "content": story + "What is the secret word?"}]
-    chat = {"messages": messages, "max_tokens": 8, "temperature": 0, "logprobs": True}
+    body = {"messages": messages, "max_tokens": 8, "temperature": 0, "logprobs": True}
+    answer = json.loads(ask("/v1/chat/completions", body, replica))
+    return answer["usage"]["prompt_tokens_details"]["cached_tokens"], answer["choices"]
+
+
+def test_a_chat_survives_a_restart_and_shows_in_the_metrics(tmp_path, monkeypatch):
+    monkeypatch.delenv("VLLM_ENABLE_V1_MULTIPROCESSING")
     with served(tmp_path) as ask:
-        _, hit = (json.loads(ask("/v1/chat/completions", chat)) for _ in range(2))
+        _, hit = chat(ask), chat(ask)
+    assert hit[0] == 256
     with served(tmp_path) as ask:
-        loaded = json.loads(ask("/v1/chat/completions", chat))
-        metrics = ask("/metrics")
-    assert loaded["usage"]["prompt_tokens_details"]["cached_tokens"] == 256
-    assert loaded["choices"] == hit["choices"]
-    for name, value in [
-        ("kvstow_resumes_total", 1),
-        ("kvstow_resumed_bytes_total", 256 * 23040),
-        ("kvstow_ram_budget_bytes", 256 << 20),
-        ("external_prefix_cache_hits_total", 256),
-    ]:
-        assert float(re.search(rf"^vllm:{name}\{{.*\}} (.+)", metrics, re.M)[1]) == value
+        assert chat(ask) == hit
+        assert metric(ask, "kvstow_resumes_total") == [1]
+        assert metric(ask, "kvstow_resumed_bytes_total") == [256 * 23040]
+        assert metric(ask, "kvstow_ram_budget_bytes") == [256 << 20]
+        assert metric(ask, "external_prefix_cache_hits_total") == [256]
 
 
 def test_the_benchmark_runs_and_would_notice_a_wrong_answer(tmp_path):
