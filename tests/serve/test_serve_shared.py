@@ -47,7 +47,10 @@ def test_a_conversation_moves_each_turn_and_only_the_new_one_is_read(node, judge
         node(kind, "-np", 1, *state),
         node(kind, "-np", 2, "-c", 4096, *state, environment=elsewhere),
     ]
-    client, messages = Client(None, judge(kind, *state)), opening("a")
+    # A node times its saves of over 8 MiB, and after one that stalled it would rather read a turn
+    # than fetch it. So the wide state outgrows that only on the second node.
+    messages = [message("user", "a", 200)] if state else opening("a")
+    client = Client(None, judge(kind, *state))
     for turn in range(3):
         client.front = nodes[turn % 2]
         messages = client.turn(messages, turn)
