@@ -91,5 +91,10 @@ def test_parking_the_outgoing_conversation_does_not_evict_the_incoming_one(serve
     first, second = ([message("user", seed, 1800)] for seed in "ab")
     tokens_read_by(front, first)
     front.settle()
-    front.post(CHAT, {"messages": second, **GREEDY})
-    assert tokens_read_by(front, first) <= 16
+    before = front.tokens_read()
+    connection, response = front.send("POST", CHAT, {"messages": second, **PROGRESS, **GREEDY})
+    # It is asked for while the second is being read, since a slot that idles is parked at leisure.
+    front.post(CHAT, {"messages": first, **GREEDY})
+    read_for_second = events_in(response.read())[-1]["timings"]["prompt_n"]
+    connection.close()
+    assert front.tokens_read() - before - read_for_second <= 16
