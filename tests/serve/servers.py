@@ -1,5 +1,6 @@
 """Runs llama-server for tests and benchmarks, alone or behind kvstow, on loopback."""
 
+import contextlib
 import functools
 import http.client
 import json
@@ -39,10 +40,14 @@ def wait_for(condition, what, patience_s=PATIENCE_S):
     return result
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+@contextlib.contextmanager
+def reserved_port():
+    """A server may listen on it meanwhile, but the system gives it to nobody who asks for any."""
+    with socket.socket() as keeper:
+        keeper.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        keeper.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        keeper.bind(("127.0.0.1", 0))
+        yield keeper.getsockname()[1]
 
 
 class UnixConnection(http.client.HTTPConnection):
@@ -142,10 +147,10 @@ def server_command(model, flags, server=LLAMA_SERVER):
 
 class Stock(Server):
     def __init__(self, folder, model, *flags, environment=None):
-        self.port = free_port()
-        command = server_command(model, ("--port", self.port, *flags))
-        super().__init__(command, folder / f"stock-{time.monotonic_ns()}.log", environment)
-        wait_for(self.is_healthy, "the server")
+        with reserved_port() as self.port:
+            command = server_command(model, ("--port", self.port, *flags))
+            super().__init__(command, folder / f"stock-{time.monotonic_ns()}.log", environment)
+            wait_for(self.is_healthy, "the server")
 
 
 class Front(Server):

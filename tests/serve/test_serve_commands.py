@@ -12,8 +12,8 @@ from servers import (
     PATIENCE_S,
     PROGRAM,
     Server,
-    free_port,
     is_newer,
+    reserved_port,
     server_command,
     wait_for,
 )
@@ -68,9 +68,15 @@ def test_doctor_tells_whether_this_build_caches_with_a_projector(model):
     assert report["model"]["media"] if is_newer() else "501" in report["problem"]
 
 
-def test_without_a_port_serve_listens_on_the_one_in_the_servers_help(model, tmp_path):
+@pytest.fixture
+def port():
+    with reserved_port() as number:
+        yield number
+
+
+def test_without_a_port_serve_listens_on_the_one_in_the_servers_help(model, port, tmp_path):
     """The real default may be in use, so a wrapper puts another number into the real help."""
-    port, wrapper = free_port(), tmp_path / "server"
+    wrapper = tmp_path / "server"
     wrapper.write_text(
         f'#!/bin/sh\n[ "$1" = --help ] || exec "{LLAMA_SERVER}" "$@"\n'
         f"\"{LLAMA_SERVER}\" --help | sed -E '/^--port /s/[0-9]+/{port}/'\n"
