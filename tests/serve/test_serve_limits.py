@@ -64,7 +64,9 @@ def test_a_client_that_stops_reading_frees_its_slot_and_loses_nothing(serve):
 def test_an_endless_reply_that_is_not_read_is_cancelled(serve):
     front = serve("recurrent", "-np", 1, "-c", 32768, "--timeout", 1)
     with post_without_reading(front, FLOOD):
-        wait_for(lambda: front.stats()["cancelled_requests"] == 1, "the request to be cancelled")
+        # Not by polling the front, which drops any request that a stall holds up for that second.
+        wait_for(lambda: "/completion: cut short" in front.log(), "the request to be cancelled")
+    assert front.stats()["cancelled_requests"] == 1
     assert front.post("/completion", {"prompt": "y", **GREEDY})["content"]
 
 
