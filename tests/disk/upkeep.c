@@ -286,8 +286,15 @@ static void gc_evicts_down_to_a_lowered_quota(void **state)
         test_save(store, layout, test_prompt(seed, 128));
     assert_ok(kvstow_folder_gc(
         test_open_with((kvstow_store_options){.dir = dir, .disk_bytes = KVS_MIB}), NULL, NULL));
-    assert_int_equal(test_stats(store).disk_quota_bytes, KVS_MIB);
-    assert_in_range(test_stats(store).disk_used_bytes, KVS_MIB - 140000, KVS_MIB);
+    /* The statistics keep their last figures while the folder is busy. */
+    kvstow_store_stats stats = test_stats(store);
+    for (uint64_t deadline_ns = kvs_deadline_ns(60000);
+         (stats.disk_quota_bytes != KVS_MIB || stats.disk_used_bytes > KVS_MIB) &&
+         kvs_now_ns() < deadline_ns;
+         test_sleep_ms(1))
+        stats = test_stats(store);
+    assert_int_equal(stats.disk_quota_bytes, KVS_MIB);
+    assert_in_range(stats.disk_used_bytes, KVS_MIB - 140000, KVS_MIB);
 }
 
 static void bad_arguments_and_stores_without_a_folder_are_refused(void **state)
