@@ -1,5 +1,8 @@
 /* Parks that are under way together reserve and copy a new prefix once, and outlive one another. */
+#include "os/system.h"
 #include "support/support.h"
+
+#include <stdatomic.h>
 
 #define TOKEN_BYTES 1024
 #define PREFIX_TOKENS 512
@@ -163,6 +166,36 @@ static void a_published_prefix_stays_for_the_parks_that_share_it(void **state)
     assert_stored(&all, 1, 1);
 }
 
+/* A part reads free memory without the lock, before it takes room of its own. */
+static bool (*read_memory)(kvs_memory_figures *figures);
+static const requests *_Atomic interrupted;
+static const kvstow_placement *last_part;
+
+static bool read_memory_while_the_first_ends(kvs_memory_figures *figures)
+{
+    const requests *all = atomic_exchange(&interrupted, NULL);
+    if (all) {
+        kvstow_operation_cancel(all->parks[1]);
+        kvstow_park_part(all->parks[0], last_part);
+    }
+    return read_memory(figures);
+}
+
+static void a_park_that_is_cancelled_leaves_alone_what_is_published_meanwhile(void **state)
+{
+    (void)state;
+    read_memory = kvs_system.read_memory;
+    kvs_system.read_memory = read_memory_while_the_first_ends;
+    requests all = begin_requests(PREFIX_BYTES * 4);
+    assert_ok(kvstow_store_warm(all.store, UINT64_MAX, KVSTOW_FOREVER));
+    hand_in(&all, 0, k_only);
+    last_part = test_engine_part(all.engines[0], v_only);
+    interrupted = &all;
+    assert_status(KVSTOW_CANCELLED, kvstow_park_part(all.parks[1], &all.engines[1]->placement));
+    assert_ok(test_wait(all.parks[0]));
+    assert_stored(&all, 0, 1);
+}
+
 static void a_purge_fails_only_the_parks_that_rest_on_it(void **state)
 {
     (void)state;
@@ -203,6 +236,7 @@ int main(void)
         TEST(a_park_does_not_wait_for_one_that_lacks_parts),
         TEST(without_room_for_copies_parks_that_take_turns_rely_on_the_first),
         TEST(a_published_prefix_stays_for_the_parks_that_share_it),
+        TEST(a_park_that_is_cancelled_leaves_alone_what_is_published_meanwhile),
         TEST(a_purge_fails_only_the_parks_that_rest_on_it),
         TEST(other_salts_and_media_share_nothing),
     };

@@ -161,7 +161,10 @@ kvstow_status kvs_sharing_choose(kvs_part *part, kvs_slices *slices)
 {
     kvs_park *park = part->park;
     kvstow_status status = get_round_other_fillers(part);
-    /* A purge takes away the hold that says which of its RAM objects are published. */
+    /* The park's hold says which of its RAM objects are published. But it is no longer kept up once
+     * the park has failed, and a purge takes it away. Either may have come without the lock. */
+    if (!status)
+        status = kvs_failure_raise(&park->operation.failure);
     if (!status)
         status = kvs_claim_check(&park->claim);
     for (size_t i = 0; !status && i < park->ram_objects.count; i++) {
