@@ -25,7 +25,7 @@
 #   make test-abi      the libraries against the recorded ABI; `make record-abi` records it
 #
 # OPTIONS go to CMake, as in `make OPTIONS=-DKVSTOW_DISK=OFF`, and TESTS to ctest, as in
-# `make test-plain TESTS='-L runtime'`. `make -j 4 -O test` runs the suites side by side.
+# `make test-plain TESTS='-L runtime'`. `make test` runs JOBS suites side by side.
 
 export BUILD ?= build
 export VENV ?= .venv
@@ -36,6 +36,9 @@ export JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
 SOAK_SECONDS ?= 1200
 MAKEFLAGS += --no-print-directory --keep-going
+ifeq ($(MAKECMDGOALS),test)
+MAKEFLAGS += --jobs=$(JOBS) --output-sync=target
+endif
 
 cmake = cmake -G Ninja -S . --log-level=NOTICE --no-warn-unused-cli $(OPTIONS)
 ninja = ninja -j $(JOBS) -C
