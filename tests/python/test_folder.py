@@ -226,9 +226,10 @@ def test_after_a_restart_a_hybrid_reads_only_the_end_that_differs(path):
 def test_damage_makes_generate_read_again_and_heal_it(path):
     model, ids = small_models.build("llama"), small_models.random_ids(300)
     reads = []
-    for damage in (True, False, False):
+    for damage in (True, False, False, False):
         with open_folder(path) as store:
             reads.append(small_models.generate_and_check(PromptCache(store, model), model, ids)[1])
         if damage:
             assert damage_every_large_object(path)
-    assert reads == [300, 300, 1]
+    # A resume stops at the first segment's damage, and may not have met the second's by then.
+    assert reads in ([300, 300, 1, 1], [300, 300, 44, 1])
