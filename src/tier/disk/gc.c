@@ -44,8 +44,7 @@ static void drop_outgrown(kvs_transaction *transaction, kvs_ids *ids, kvs_token_
     for (size_t i = 0; i < ids->count; i++) {
         kvs_record record;
         if (kvs_record_get(transaction, ids->items[i], &record) &&
-            kvs_is_leaf(transaction, &record, string) &&
-            kvs_is_outgrown(transaction, &record, string) && !kvs_is_held(transaction, record.id))
+            kvs_is_needless(transaction, &record, string) && !kvs_is_held(transaction, record.id))
             kvs_record_drop(transaction, &record);
     }
 }
