@@ -21,8 +21,8 @@ from pathlib import Path
 
 import models
 
-# RAM, as a share of the chats' state. The first is all of it, with some to spare.
-ROOMY, TIGHT = 1.25, 0.8
+# RAM, as a share of the chats' mean state. The first holds all to the end, with some to spare.
+ROOMY, TIGHT = 1.4, 0.8
 # Peers evict by LRU, or by ARC if their name says so.
 PEERS = ("offloading-arc", "lmcache-arc", "offloading", "lmcache")
 RUNS = [
@@ -53,20 +53,23 @@ QUIET = {
 }
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+@contextlib.contextmanager
+def reserved_port():
+    """A server may listen on it meanwhile, but the system gives it to nobody who asks for any."""
+    with socket.socket() as keeper:
+        keeper.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        keeper.bind(("127.0.0.1", 0))
+        yield keeper.getsockname()[1]
 
 
 @contextlib.contextmanager
-def lmcache_server(ram, policy, log):
-    port, gibibytes = free_port(), f"{ram / 2**30:.2f}"
+def lmcache_server(ram, policy, port, http_port, log):
     flags = {
         "host": "127.0.0.1",
         "port": port,
         "http-host": "127.0.0.1",
-        "http-port": free_port(),
-        "l1-size-gb": gibibytes,
+        "http-port": http_port,
+        "l1-size-gb": f"{ram / 2**30:.2f}",
         "l1-init-size-gb": math.floor(ram / 2**30) or 1,
         "eviction-policy": policy.upper(),
         "max-cpu-workers": 4,
@@ -78,7 +81,7 @@ def lmcache_server(ram, policy, log):
     command += [f"--{name}={value}" for name, value in flags.items()]
     with subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
-            yield port  # The engine waits for it.
+            yield  # The engine waits for it.
         finally:
             server.kill()
 
@@ -100,7 +103,11 @@ def connector(contender, ram, log):
         settings = {"cpu_bytes_to_use": ram, "block_size": 64, "eviction_policy": policy}
         yield of("OffloadingConnector", settings)
     elif contender.startswith("lmcache"):
-        with lmcache_server(ram, policy, log) as port:
+        with (
+            reserved_port() as port,
+            reserved_port() as http_port,
+            lmcache_server(ram, policy, port, http_port, log),
+        ):
             settings = {"host": "tcp://127.0.0.1", "port": port, "eager_prefetch": True}
             settings = {f"lmcache.mp.{name}": value for name, value in settings.items()}
             module = "lmcache.integration.vllm.lmcache_mp_connector"
@@ -228,8 +235,10 @@ def plan(arguments, folder):
         model = str(models.write_config(folder / "model", **shape))
     config = transformers.AutoConfig.from_pretrained(model)
     token_bytes = 4 * config.num_hidden_layers * config.num_key_value_heads * config.head_dim
-    chat_tokens = size["first"] + size["turns"] * (size["question"] + size["reply"])
-    state_bytes = size["clients"] * chat_tokens * token_bytes
+    # A chat grows. Against its final size, RAM would be short only in the last turns.
+    turn_tokens = size["question"] + size["reply"]
+    mean_tokens = size["first"] + turn_tokens * (size["turns"] + 1) // 2
+    state_bytes = size["clients"] * mean_tokens * token_bytes
     return size | {"model": model, "random": not arguments.model, "state_bytes": state_bytes}
 
 

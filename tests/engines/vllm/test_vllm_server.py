@@ -32,7 +32,6 @@ def served(folder, *flags):
     typed = re.search(r"^vllm serve .*?'$", MANUAL.read_text(), re.M | re.S)[0]
     typed = typed.replace("\\\n", "").replace("/var/cache/kvstow", str(folder))
     _, _, _, *options = shlex.split(typed.replace("64GiB", "256MiB"))
-    port = benchmark.free_port()
     command = [
         sys.executable,
         "-m",
@@ -50,20 +49,21 @@ def served(folder, *flags):
         with urllib.request.urlopen(request) as answer:
             return answer.read().decode()
 
-    server = subprocess.Popen([*command, *FOR_A_CPU.split(), f"--port={port}"], process_group=0)
-    try:
-        while server.poll() is None:
-            with contextlib.suppress(OSError):
-                ask("/health")
-                break
-            time.sleep(0.5)
-        yield ask
-        server.terminate()
-        server.wait(120)
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
+    with benchmark.reserved_port() as port:
+        server = subprocess.Popen([*command, *FOR_A_CPU.split(), f"--port={port}"], process_group=0)
+        try:
+            while server.poll() is None:
+                with contextlib.suppress(OSError):
+                    ask("/health")
+                    break
+                time.sleep(0.5)
+            yield ask
+            server.terminate()
+            server.wait(120)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
+            server.wait()
 
 
 def metric(ask, name):
@@ -98,7 +98,7 @@ def test_the_benchmark_runs_and_would_notice_a_wrong_answer(tmp_path):
     command = [sys.executable, benchmark.__file__, "kvstow", "--size=cpu", f"--out={tmp_path}"]
     subprocess.run(command, check=True)
     alone, stowed = (
-        json.loads((tmp_path / f"{name}-1.25.json").read_text())["chats"]
+        json.loads((tmp_path / f"{name}-{benchmark.ROOMY}.json").read_text())["chats"]
         for name in ("none", "kvstow")
     )
     assert stowed["cached"] > alone["cached"]
