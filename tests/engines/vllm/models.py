@@ -41,6 +41,17 @@ KINDS = {
         "linear_key_head_dim": 64,
         "linear_value_head_dim": 64,
     },
+    "mla": {
+        "model_type": "deepseek_v3",
+        "num_attention_heads": 16,
+        "num_key_value_heads": 16,
+        "first_k_dense_replace": 2,
+        "q_lora_rank": 64,
+        "kv_lora_rank": 512,
+        "qk_rope_head_dim": 64,
+        "qk_nope_head_dim": 64,
+        "v_head_dim": 128,
+    },
 }
 
 
@@ -57,6 +68,19 @@ def write_model(folder, kind, seed=0):
     torch.manual_seed(seed)
     model = transformers.AutoModelForCausalLM.from_config(configuration(kind))
     model.to(torch.bfloat16).save_pretrained(folder)
+    return str(folder)
+
+
+def write_eagle(folder):
+    """An EAGLE draft layer for the llama. It reads the llama's last hidden state with the token."""
+    torch.manual_seed(1)
+    config, size = configuration("llama", num_hidden_layers=1), SHAPE["hidden_size"]
+    layers = transformers.AutoModel.from_config(config).layers.state_dict(prefix="layers.")
+    weights = {name: each for name, each in layers.items() if "input_layernorm" not in name}
+    weights["fc.weight"] = torch.randn(size, 2 * size) / 16
+    config.save_pretrained(folder)
+    weights = {name: each.bfloat16() for name, each in weights.items()}
+    safetensors.torch.save_file(weights, folder / "model.safetensors")
     return str(folder)
 
 
