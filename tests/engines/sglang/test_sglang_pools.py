@@ -3,6 +3,8 @@ that its CPU mode cannot run."""
 
 import hashlib
 import importlib.metadata
+import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,7 +16,7 @@ from sglang.srt.runtime_context import get_context
 
 import kvstow
 from kvstow.sglang import KvstowStorage
-from kvstow.sglang._release import check_release
+from kvstow.sglang._release import check_release, release
 
 PAGE, LAYERS, TOKENS = 16, 3, 256
 CAPACITY = {"device_capacity_tokens": TOKENS, "start_layer": 0, "end_layer": LAYERS}
@@ -133,6 +135,20 @@ def test_pages_come_back_compressed_into_other_slots_and_touch_no_more(attach, m
     assert page_bytes(destination, range(12)) == before
 
 
+def numbered(pool):
+    values = torch.arange(pool.kv_buffer.numel()) % 251
+    pool.kv_buffer.copy_(values.view(pool.kv_buffer.shape))
+    return pool
+
+
+def test_what_release_0_2_stored_still_hits(attach, tmp_path):
+    """It wrote the folders in golden/, from the first page of a numbered pool."""
+    shutil.copytree(Path(__file__).with_name("golden") / release(), tmp_path / "store")
+    storage = attach(pool := latent())
+    assert storage.batch_get_v1(KEYS[:1], slots(pool, [4])) == [True]
+    assert page_bytes(pool, [4]) == page_bytes(numbered(latent()), [0])
+
+
 def test_a_look_up_counts_up_to_the_first_gap_and_may_begin_anywhere(attach):
     storage = attach(pool := heads())
     stored = KEYS[:18] + KEYS[19:]
@@ -241,7 +257,7 @@ def test_what_is_unknown_is_refused_by_name(attach, monkeypatch):
         attach(pool)
     with pytest.raises(kvstow.UnsupportedError, match="decode context parallelism"):
         KvstowStorage(SimpleNamespace(dcp_size=2))
-    for release in "0.5.22", "0.5.230", "1.1.0":
-        monkeypatch.setattr(importlib.metadata, "version", lambda name, release=release: release)
-        with pytest.raises(kvstow.UnsupportedError, match=f"but this is {release}"):
+    for other in "0.5.22", "0.5.230", "1.1.0":
+        monkeypatch.setattr(importlib.metadata, "version", lambda name, other=other: other)
+        with pytest.raises(kvstow.UnsupportedError, match=f"but this is {other}"):
             check_release()

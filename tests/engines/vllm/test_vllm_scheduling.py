@@ -2,11 +2,14 @@
 
 import importlib
 import random
+import shutil
 import time
+from pathlib import Path
 from unittest import mock
 
 import pytest
 import torch
+import vllm
 from vllm.config import KVEventsConfig
 from vllm.distributed.kv_events import BlockRemoved, BlockStored
 from vllm.lora.request import LoRARequest
@@ -16,7 +19,7 @@ from vllm.v1.worker.gpu_worker import Worker
 
 import kvstow
 from bucket import bucket, proxy  # noqa: F401
-from kvstow.vllm import KvstowConnector, _loads, _pages, _prefixes
+from kvstow.vllm import KvstowConnector, _identity, _loads, _pages, _prefixes
 from kvstow.vllm._groups import Group
 from models import write_adapter
 from simulation import BLOCK, Simulation, make_group
@@ -315,6 +318,24 @@ def test_an_engine_that_computes_other_bytes_misses(start, tmp_path, monkeypatch
     if "environment" in other:
         monkeypatch.setenv(other.pop("environment"), "1")
     assert start(dir=tmp_path / "store", **other).loaded(text(330)) == 0
+
+
+@pytest.fixture
+def same_everywhere(monkeypatch):
+    """Takes the machine, and the defaults that transformers fills in, out of the identity."""
+    monkeypatch.setenv("VLLM_SSM_CONV_STATE_LAYOUT", "SD")
+    monkeypatch.setattr("platform.machine", lambda: "golden")
+    monkeypatch.setattr("torch.cpu._is_amx_tile_supported", lambda: False)
+    monkeypatch.setattr(_identity, "current_platform", mock.Mock(is_cpu=lambda: True))
+    model = _identity._model
+    monkeypatch.setattr(_identity, "_model", lambda *given: model(*given) | {"configuration": {}})
+
+
+@of_each({name: MODELS[name] for name in ("full", "window", "hybrid")})
+def test_what_release_0_2_stored_still_hits(start, tmp_path, same_everywhere, model):
+    golden = Path(__file__).with_name("golden") / vllm.__version__
+    engine = start(**model, dir=shutil.copytree(golden, tmp_path / "store"))
+    assert engine.loaded(list(range(40))) == 32
 
 
 def test_ranks_with_the_same_state_store_it_once(start, tmp_path):
