@@ -14,7 +14,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define KVSTOW_VERSION "0.1.0"
+#define KVSTOW_VERSION "0.2.0"
 
 #if defined(_WIN32) && defined(KVSTOW_BUILDING_SHARED)
 #define KVSTOW_API __declspec(dllexport)
@@ -54,7 +54,7 @@ typedef enum kvstow_status {
 /* For an option whose zero means the default: really zero. */
 #define KVSTOW_NONE UINT64_MAX
 
-/* The version of the library that is running, such as "0.1.0". */
+/* The version of the library that is running, such as "0.2.0". */
 KVSTOW_API const char *kvstow_version(void);
 
 /* A short constant name for a status, such as "no room". */

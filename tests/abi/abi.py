@@ -1,5 +1,7 @@
 """Records an ABI and compares with it. Run it to record the built libraries.
 
+The first release's record lies beside this file, and each later one's in a folder of its version.
+
 abidiff's own rule for appended fields would also hide other changes to the same struct. So appended
 fields are cut from the new description, and abidiff then gets no leeway.
 """
@@ -13,7 +15,6 @@ from pathlib import Path
 
 RECORDS = Path(__file__).resolve().parent
 HEADERS = RECORDS.parent.parent / "include" / "kvstow"
-CONSTANTS = RECORDS / "constants.txt"
 LIBRARIES = ["libkvstow", "libkvstow-s3"]
 
 
@@ -82,6 +83,8 @@ def constants(headers):
 
 
 if __name__ == "__main__":
+    record = RECORDS / re.search(r'KVSTOW_VERSION "(.+)"', (HEADERS / "status.h").read_text())[1]
+    record.mkdir()  # A release's record is never rewritten.
     for library in LIBRARIES:
-        (RECORDS / f"{library}.abi").write_text(describe(built(library), HEADERS))
-    CONSTANTS.write_text("".join(f"{line}\n" for line in sorted(constants(HEADERS))))
+        (record / f"{library}.abi").write_text(describe(built(library), HEADERS))
+    (record / "constants.txt").write_text("".join(f"{c}\n" for c in sorted(constants(HEADERS))))

@@ -7,15 +7,21 @@ import pytest
 
 import abi
 
+of_each_release = pytest.mark.parametrize(
+    "record", [abi.RECORDS, *abi.RECORDS.glob("*.*.*/")], ids=lambda folder: folder.name
+)
 
+
+@of_each_release
 @pytest.mark.parametrize("name", abi.LIBRARIES)
-def test_the_library_keeps_its_abi(name):
-    report = abi.breaks(abi.RECORDS / f"{name}.abi", abi.built(name), abi.HEADERS)
+def test_the_library_keeps_its_abi(record, name):
+    report = abi.breaks(record / f"{name}.abi", abi.built(name), abi.HEADERS)
     assert not report, report
 
 
-def test_constants_keep_their_values():
-    recorded = set(abi.CONSTANTS.read_text().splitlines())
+@of_each_release
+def test_constants_keep_their_values(record):
+    recorded = set((record / "constants.txt").read_text().splitlines())
     assert recorded
     assert recorded - abi.constants(abi.HEADERS) == set()
 
