@@ -6,8 +6,13 @@
 #include "store/resume/stored_tiles.h"
 #include "store/spans.h"
 
-/* Twice the threads, so that they need not wait for the oldest read or for a copy. */
-#define WINDOWS_AHEAD 32
+/* Reading goes on so far beyond what is copied. A store's first copy takes tens of milliseconds,
+ * since it pins staging and loads the kernels. */
+#define WINDOWS_AHEAD 128
+
+/* A tier has so many of them at a time: enough for its threads, and few for another resume to queue
+ * behind. */
+#define WINDOWS_AT_TIER 32
 
 /* One slice on its way. The first of its reads opens it, and it is closed after the last. */
 typedef struct object_state {
@@ -26,6 +31,7 @@ typedef struct read_task {
     size_t index;          /* Of the slice. */
     unsigned char *buffer; /* NULL if it goes into the slice's RAM object. */
     kvs_window_read window;
+    bool only_opens;
     bool done;
     kvs_failure failure;
 } read_task;
@@ -46,7 +52,8 @@ struct kvs_fetch {
     /* The store's lock and the resume's condition, which a cancel wakes. */
     kvs_mutex *lock;
     kvs_condition *changed;
-    size_t closings;
+    size_t closings, windows_at_tier;
+    kvs_link held_back; /* The tasks of windows that the tier does not have yet. */
     read_task reads[WINDOWS_AHEAD]; /* A ring. */
     size_t started, copied;
     kvs_spans spans;
@@ -80,6 +87,28 @@ static kvstow_status get_reader(kvs_fetch *fetch, size_t index, kvs_reader **rea
     return status;
 }
 
+static void hand_to_tier(const kvs_fetch *fetch, size_t index, kvs_task *task)
+{
+    kvs_level level = kvs_level_of(fetch->slices->items[index].tier);
+    if (kvs_pool_submit(fetch->resume->store->pools[level][KVS_READS], task))
+        task->run(task);
+}
+
+/* With the lock, which it gives up. False if the tier may have no further window now. */
+static bool unlock_and_hand_over(kvs_fetch *fetch)
+{
+    read_task *read = NULL;
+    if (fetch->windows_at_tier < WINDOWS_AT_TIER && !kvs_list_empty(&fetch->held_back)) {
+        read = KVS_OWNER(fetch->held_back.next, read_task, task.link);
+        kvs_list_remove(&read->task.link);
+        fetch->windows_at_tier++;
+    }
+    kvs_unlock(fetch->lock);
+    if (read)
+        hand_to_tier(fetch, read->index, &read->task);
+    return read != NULL;
+}
+
 static void run_read(kvs_task *task)
 {
     read_task *read = KVS_OWNER(task, read_task, task);
@@ -87,7 +116,7 @@ static void run_read(kvs_task *task)
     kvs_reader *reader = NULL;
     kvstow_status status =
         fetch->stop.given_up ? KVSTOW_CANCELLED : get_reader(fetch, read->index, &reader);
-    if (!status)
+    if (!status && !read->only_opens)
         status = kvs_read_window(
             &read->window, &fetch->objects[read->index].tiles, &fetch->slices->items[read->index],
             reader, (kvs_extent){read->buffer, read->buffer ? KVS_BYPASS_BUFFER_BYTES : 0},
@@ -95,8 +124,9 @@ static void run_read(kvs_task *task)
     kvs_lock(fetch->lock);
     kvs_failure_keep(&read->failure, status);
     read->done = true;
+    fetch->windows_at_tier -= !read->only_opens;
     kvs_wake_all(fetch->changed);
-    kvs_unlock(fetch->lock);
+    unlock_and_hand_over(fetch);
 }
 
 static void run_closing(kvs_task *task)
@@ -111,13 +141,6 @@ static void run_closing(kvs_task *task)
 }
 
 /* ---- Planning and copying, on the resume's thread ---------------------------------------- */
-
-static void hand_to_tier(const kvs_fetch *fetch, size_t index, kvs_task *task)
-{
-    kvs_level level = kvs_level_of(fetch->slices->items[index].tier);
-    if (kvs_pool_submit(fetch->resume->store->pools[level][KVS_READS], task))
-        task->run(task);
-}
 
 static void leave_object(kvs_fetch *fetch, size_t index)
 {
@@ -183,9 +206,11 @@ static kvstow_status plan_window(kvs_fetch *fetch, uint64_t *bytes)
     return KVSTOW_MISS;
 }
 
-static void start_read(kvs_fetch *fetch, read_task *read, unsigned char *buffer, uint64_t bytes)
+/* A read of no bytes only opens its slice, and is never held back. */
+static void start_read(kvs_fetch *fetch, unsigned char *buffer, uint64_t bytes)
 {
     const kvstow_store *store = fetch->resume->store;
+    read_task *read = &fetch->reads[fetch->started++ % WINDOWS_AHEAD];
     kvs_window_read window = {fetch->next_offset, bytes, read->window.extents,
                               .extent_capacity = read->window.extent_capacity,
                               .arena = buffer ? kvs_bypass_buffers_arena(store->bypass_buffers)
@@ -194,11 +219,17 @@ static void start_read(kvs_fetch *fetch, read_task *read, unsigned char *buffer,
                         .fetch = fetch,
                         .index = fetch->next_index,
                         .buffer = buffer,
-                        .window = window};
+                        .window = window,
+                        .only_opens = !bytes};
     fetch->objects[read->index].users++;
     fetch->next_offset += bytes;
-    fetch->started++;
-    hand_to_tier(fetch, read->index, &read->task);
+    if (read->only_opens) {
+        hand_to_tier(fetch, read->index, &read->task);
+        return;
+    }
+    kvs_lock(fetch->lock);
+    kvs_list_append(&fetch->held_back, &read->task.link);
+    kvs_unlock(fetch->lock);
 }
 
 /* Unless it waits, it may leave the buffer NULL. */
@@ -214,24 +245,36 @@ static kvstow_status take_buffer(kvs_fetch *fetch, bool wait, unsigned char **bu
     return status;
 }
 
-/* With `wait`, it leaves at least one read under way unless none is left. */
-static kvstow_status start_reads(kvs_fetch *fetch, bool wait)
+static kvstow_status plan_reads(kvs_fetch *fetch, bool wait)
 {
-    while (fetch->started - fetch->copied < WINDOWS_AHEAD) {
+    while (fetch->started - fetch->copied + 2 <= WINDOWS_AHEAD) {
         uint64_t bytes = 0;
         kvstow_status status = plan_window(fetch, &bytes);
         if (status)
             return status == KVSTOW_MISS ? KVSTOW_OK : status;
-        const kvs_ram_object *ram_object = fetch->slices->items[fetch->next_index].ram_object;
-        read_task *read = &fetch->reads[fetch->started % WINDOWS_AHEAD];
+        const kvs_slice *slice = &fetch->slices->items[fetch->next_index];
         unsigned char *buffer = NULL;
-        if (!ram_object)
+        if (!slice->ram_object)
             status = take_buffer(fetch, wait && fetch->started == fetch->copied, &buffer);
-        if (!ram_object && !buffer)
+        if (!slice->ram_object && !buffer)
             return status;
-        start_read(fetch, read, buffer, bytes);
+        /* A head waits behind all that the disk has been given. If its windows were waiting for it
+         * on the tier's threads, the disk would then have nothing left to do. */
+        if (slice->ram_object && !fetch->next_offset && bytes < slice->object.payload_bytes)
+            start_read(fetch, NULL, 0);
+        start_read(fetch, buffer, bytes);
     }
     return KVSTOW_OK;
+}
+
+/* With `wait`, it leaves at least one read under way unless none is left. */
+static kvstow_status start_reads(kvs_fetch *fetch, bool wait)
+{
+    kvstow_status status = plan_reads(fetch, wait);
+    do
+        kvs_lock(fetch->lock);
+    while (unlock_and_hand_over(fetch));
+    return status;
 }
 
 /* Waits for the oldest read, and counts those in a row from it that have succeeded. It fails unless
@@ -316,6 +359,7 @@ kvstow_status kvs_fetch_open(kvstow_operation *resume, const kvs_found_state *fo
     made->stop.asked = &resume->cancelled;
     made->lock = &resume->store->lock;
     made->changed = &resume->changed;
+    kvs_list_init(&made->held_back);
     made->objects = kvs_allocate(slices->count, sizeof *made->objects);
     return made->objects ? start_reads(made, false) : KVSTOW_NO_MEMORY;
 }
