@@ -84,22 +84,32 @@ static void read_keys(const kvstow_prompt *theirs, kvs_prompt *prompt)
     }
 }
 
-kvs_prompt *kvs_prompt_allocate(uint64_t token_count, size_t medium_count)
+/* All is zeroed but the tokens. */
+static kvs_prompt *allocate(uint64_t token_count, size_t medium_count)
 {
     if (token_count > KVS_MOST_TOKENS || medium_count > token_count) {
         kvs_set_message("no prompt has %" PRIu64 " tokens and %zu media", token_count,
                         medium_count);
         return NULL;
     }
-    kvs_prompt *prompt = kvs_allocate(1, sizeof *prompt + medium_count * sizeof(kvs_medium) +
-                                             token_count * sizeof(uint32_t));
+    size_t zeroed_bytes = sizeof(kvs_prompt) + medium_count * sizeof(kvs_medium);
+    kvs_prompt *prompt = kvs_allocate_unfilled(1, zeroed_bytes + token_count * sizeof(uint32_t));
     if (!prompt)
         return NULL;
+    memset(prompt, 0, zeroed_bytes);
     atomic_init(&prompt->references, 1);
     prompt->media = (kvs_medium *)(prompt + 1);
     prompt->medium_count = medium_count;
     prompt->tokens = (uint32_t *)(prompt->media + medium_count);
     prompt->token_count = token_count;
+    return prompt;
+}
+
+kvs_prompt *kvs_prompt_allocate(uint64_t token_count, size_t medium_count)
+{
+    kvs_prompt *prompt = allocate(token_count, medium_count);
+    if (prompt)
+        memset(prompt->tokens, 0, token_count * sizeof *prompt->tokens);
     return prompt;
 }
 
@@ -115,7 +125,7 @@ kvstow_status kvs_prompt_read(const kvstow_prompt *theirs, kvs_prompt **prompt)
             KVS_FAIL(KVSTOW_UNSUPPORTED, "the prompt has unknown flags: %#" PRIx64, ours.flags);
     if (status)
         return status;
-    kvs_prompt *made = kvs_prompt_allocate(
+    kvs_prompt *made = allocate(
         ours.token_count, ours.page_keys ? ours.token_count / ours.page_tokens : ours.medium_count);
     if (!made)
         return KVSTOW_NO_MEMORY;
@@ -138,7 +148,7 @@ kvs_prompt *kvs_prompt_prefix(const kvs_prompt *prompt, uint64_t tokens)
 {
     if (tokens == prompt->token_count)
         return kvs_prompt_retain(prompt);
-    kvs_prompt *made = kvs_prompt_allocate(tokens, kvs_prompt_first_medium(prompt, tokens));
+    kvs_prompt *made = allocate(tokens, kvs_prompt_first_medium(prompt, tokens));
     if (!made)
         return NULL;
     memcpy(made->tokens, prompt->tokens, tokens * sizeof *made->tokens);

@@ -26,6 +26,11 @@ void *kvs_allocate(size_t count, size_t each_bytes)
     return memory;
 }
 
+void *kvs_allocate_unfilled(size_t count, size_t each_bytes)
+{
+    return resize(NULL, count, each_bytes);
+}
+
 void *kvs_duplicate(const void *memory, size_t count, size_t each_bytes)
 {
     void *copy = resize(NULL, count, each_bytes);

@@ -16,6 +16,8 @@
 
 /* Zeroed. A count of 0 still gives a pointer. */
 void *kvs_allocate(size_t count, size_t each_bytes);
+/* For much memory that the caller is about to fill. */
+void *kvs_allocate_unfilled(size_t count, size_t each_bytes);
 void *kvs_duplicate(const void *memory, size_t count, size_t each_bytes);
 
 /* Makes room for `count` elements in the array whose pointer is at `array`. */

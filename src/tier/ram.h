@@ -46,6 +46,7 @@ void kvs_ram_watch(kvs_ram *ram, void (*changed)(void *context, const kvs_ram_ch
 typedef struct kvs_ram_match {
     uint64_t common_tokens;
     uint64_t checkpoint; /* The position of the last one within the limit, or 0. */
+    kvs_node *node;      /* Where the common tokens end, until the tier next changes. */
 } kvs_ram_match;
 
 kvs_ram_match kvs_ram_look_up(const kvs_ram *ram, const kvstow_layout *layout,
@@ -62,6 +63,9 @@ typedef struct kvs_hold {
  * that is wanted and stored. */
 void kvs_ram_hold(kvs_ram *ram, kvs_hold *hold, const kvstow_layout *layout,
                   const kvs_prompt *prompt, uint64_t tokens, bool checkpoint);
+/* The same for a prompt that has just been looked up, without comparing its tokens again. */
+void kvs_ram_hold_match(kvs_ram *ram, kvs_hold *hold, const kvs_ram_match *match, uint64_t tokens,
+                        bool checkpoint);
 void kvs_ram_let_go(kvs_ram *ram, kvs_hold *hold);
 
 /* Writes the positions of the checkpoints within the hold, falling, unless `positions` is NULL, and

@@ -16,11 +16,19 @@ typedef struct search {
     bool leased;
     kvs_tier *tiers[KVS_LEVELS]; /* NULL for one that is not asked. */
     kvs_holding holdings[KVS_LEVELS];
+    kvs_ram_match ram;
+    bool knows_ram; /* That match is from since the lock was last taken. */
     /* The remote tier's answer serves later attempts too, unless a purge has come between. */
     kvs_remote_query query;
     bool asked_remote;
     uint64_t purge_passes;
 } search;
+
+static void lock_store(search *each)
+{
+    kvs_lock(&each->found->store->lock);
+    each->knows_ram = false;
+}
 
 /* A tier that fails has nothing. */
 static void ask_disk(search *each)
@@ -113,13 +121,15 @@ static kvs_slice reach(search *each)
 {
     kvs_found_state *found = each->found;
     const kvs_claim *claim = &found->claim;
-    kvs_ram_match ram =
-        kvs_ram_look_up(found->store->ram, claim->layout, claim->prompt, each->limit_tokens);
-    uint64_t covered = ram.common_tokens;
+    if (!each->knows_ram)
+        each->ram =
+            kvs_ram_look_up(found->store->ram, claim->layout, claim->prompt, each->limit_tokens);
+    each->knows_ram = true;
+    uint64_t covered = each->ram.common_tokens;
     size_t cursors[KVS_LEVELS] = {0};
     for (kvs_slice slice; next_segment(each, cursors, covered, &slice);)
         covered = slice.to;
-    kvs_slice checkpoint = {.to = ram.checkpoint};
+    kvs_slice checkpoint = {.to = each->ram.checkpoint};
     choose_checkpoint(each, kvs_min(covered, each->limit_tokens), &checkpoint);
     uint64_t from_rows = kvs_resumable_tokens(claim->layout, covered, each->limit_tokens);
     found->match = (kvstow_match){.size = sizeof found->match,
@@ -155,14 +165,14 @@ static kvstow_status ask_tiers(search *each)
             kvs_path_init(&found->path, found->claim.layout, found->claim.prompt, store->secret);
     if (!status && each->tiers[KVS_DISK])
         ask_disk(each);
-    kvs_lock(&store->lock);
+    lock_store(each);
     if (status || !each->tiers[KVS_REMOTE] || each->asked_remote || reaches_limit(each) ||
         !kvs_min(each->limit_tokens, found->claim.prompt->token_count))
         return status;
     each->asked_remote = true;
     kvs_unlock(&store->lock);
     ask_remote(each, found->match.tokens);
-    kvs_lock(&store->lock);
+    lock_store(each);
     return KVSTOW_OK;
 }
 
@@ -207,7 +217,8 @@ static kvstow_status choose(search *each)
         kvs_resumable_tokens(layout, found->match.common_tokens, each->limit_tokens);
     bool at_checkpoint = checkpoint.to > from_rows;
     claim->tokens = at_checkpoint ? checkpoint.to : from_rows + layout->lookahead;
-    kvs_claim_hold(found->store, claim, at_checkpoint && !checkpoint.tier);
+    kvs_ram_hold_match(found->store->ram, &claim->hold, &each->ram, claim->tokens,
+                       at_checkpoint && !checkpoint.tier);
     return kvs_ram_get_slices(&claim->hold, &found->slices) &&
                    add_lower_slices(each, claim->hold.tokens, at_checkpoint ? &checkpoint : NULL) &&
                    list_checkpoints(each)
@@ -295,7 +306,7 @@ static kvstow_status attempt(search *each)
 {
     kvs_found_state *found = each->found;
     kvstow_store *store = found->store;
-    kvs_lock(&store->lock);
+    lock_store(each);
     found->claim.tokens = found->claim.prompt->token_count;
     found->claim.purged = false;
     bool may_ask = each->tiers[KVS_DISK] || each->tiers[KVS_REMOTE];

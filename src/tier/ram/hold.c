@@ -11,7 +11,7 @@ kvs_ram_match kvs_ram_look_up(const kvs_ram *ram, const kvstow_layout *layout,
 {
     kvs_cursor cursor = kvs_tree_match(&ram->tree, layout, prompt, UINT64_MAX);
     const kvs_node *node = kvs_node_with_checkpoint(cursor.node, kvs_min(cursor.tokens, limit));
-    return (kvs_ram_match){cursor.tokens, node ? node->end : 0};
+    return (kvs_ram_match){cursor.tokens, node ? node->end : 0, cursor.node};
 }
 
 static bool has_checkpoint_at(kvs_cursor cursor, uint64_t tokens)
@@ -35,16 +35,26 @@ static kvs_node *node_to_hold(kvs_ram *ram, kvs_cursor cursor)
     return front ? front : node;
 }
 
-void kvs_ram_hold(kvs_ram *ram, kvs_hold *hold, const kvstow_layout *layout,
-                  const kvs_prompt *prompt, uint64_t tokens, bool checkpoint)
+void kvs_ram_hold_match(kvs_ram *ram, kvs_hold *hold, const kvs_ram_match *match, uint64_t tokens,
+                        bool checkpoint)
 {
     kvs_ram_let_go(ram, hold);
-    kvs_cursor cursor = kvs_tree_match(&ram->tree, layout, prompt, tokens);
+    kvs_cursor cursor = {match->node, kvs_min(match->common_tokens, tokens)};
     if (!cursor.tokens)
         return;
+    while (cursor.node->start >= cursor.tokens)
+        cursor.node = cursor.node->parent;
     checkpoint = checkpoint && has_checkpoint_at(cursor, tokens);
     *hold = (kvs_hold){node_to_hold(ram, cursor), cursor.tokens, checkpoint};
     kvs_node_count_hold(ram, hold->node, hold->checkpoint, 1);
+}
+
+void kvs_ram_hold(kvs_ram *ram, kvs_hold *hold, const kvstow_layout *layout,
+                  const kvs_prompt *prompt, uint64_t tokens, bool checkpoint)
+{
+    kvs_cursor cursor = kvs_tree_match(&ram->tree, layout, prompt, tokens);
+    kvs_ram_match match = {cursor.tokens, .node = cursor.node};
+    kvs_ram_hold_match(ram, hold, &match, tokens, checkpoint);
 }
 
 void kvs_ram_let_go(kvs_ram *ram, kvs_hold *hold)
