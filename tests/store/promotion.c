@@ -1,6 +1,8 @@
 /* An engine that resumes layer by layer or range by range reads the disk once. */
 #include "disk/stores.h"
 
+#include <stdio.h>
+
 #define TOKENS 200
 
 typedef struct scene {
@@ -110,6 +112,31 @@ static void layers_of_a_conversation_that_fits_only_in_part_are_exact(void **sta
                      KVSTOW_TIER_RAM | KVSTOW_TIER_DISK);
 }
 
+/* Each takes three reads, for its head and two windows. Unthinned, a resume cannot plan them all.
+ */
+#define LARGE_SEGMENTS (44 / (TEST_THINNING == 1 ? 1 : 10))
+
+static void a_large_damaged_segment_is_named_for_its_damage_and_all_before_it_is_valid(void **state)
+{
+    (void)state;
+    const kvstow_layout *layout = test_plain_layout(4 * KVS_MIB + 4096, 1);
+    const kvstow_prompt *prompt = test_prompt(1, LARGE_SEGMENTS);
+    kvstow_store_options options = {.dir = test_folder(), .ram_bytes = 256 * KVS_MIB};
+    size_t mark = test_mark();
+    test_save(test_open_with(options), layout, prompt);
+    test_release_to(mark);
+    assert_int_equal(test_resume(test_open_with(options), layout, prompt), LARGE_SEGMENTS);
+    test_release_to(mark);
+
+    char last[32];
+    snprintf(last, sizeof last, "-%d.segment", LARGE_SEGMENTS - 1);
+    test_flip_bit(test_file_in(options.dir, last), 100);
+    uint64_t tokens = 0;
+    assert_fails(KVSTOW_INCOMPLETE, "head",
+                 test_try_resume(test_open_with(options), layout, prompt, &tokens));
+    assert_int_equal(tokens, LARGE_SEGMENTS - 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -118,6 +145,7 @@ int main(void)
         DISK_TEST(a_range_promotes_what_lies_before_it_and_nothing_after),
         DISK_TEST(a_short_range_does_not_pay_for_a_long_front),
         DISK_TEST(layers_of_a_conversation_that_fits_only_in_part_are_exact),
+        DISK_TEST(a_large_damaged_segment_is_named_for_its_damage_and_all_before_it_is_valid),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

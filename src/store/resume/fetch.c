@@ -21,6 +21,7 @@ typedef struct object_state {
     kvs_stretches stretches;
     kvs_reader *reader;
     kvs_stored_tiles tiles;
+    const kvs_failure *failure; /* To open it. It lies in the read that tried. */
     bool opening;
     size_t users; /* Its reads, and the planner while it may add one. */
 } object_state;
@@ -53,7 +54,7 @@ struct kvs_fetch {
     kvs_mutex *lock;
     kvs_condition *changed;
     size_t closings, windows_at_tier;
-    kvs_link held_back; /* The tasks of windows that the tier does not have yet. */
+    kvs_link held_back;             /* The tasks of windows that the tier does not have yet. */
     read_task reads[WINDOWS_AHEAD]; /* A ring. */
     size_t started, copied;
     kvs_spans spans;
@@ -61,28 +62,33 @@ struct kvs_fetch {
 
 /* ---- Reading, on the pool's threads -------------------------------------------------------- */
 
-static kvstow_status get_reader(kvs_fetch *fetch, size_t index, kvs_reader **reader)
+/* Only one read tries: a second would not find a damaged file, or would wait out the same outage.
+ */
+static kvstow_status get_reader(read_task *read, kvs_reader **reader)
 {
-    const kvs_slice *slice = &fetch->slices->items[index];
-    object_state *object = &fetch->objects[index];
-    kvstow_status status = KVSTOW_OK;
+    kvs_fetch *fetch = read->fetch;
+    const kvs_slice *slice = &fetch->slices->items[read->index];
+    object_state *object = &fetch->objects[read->index];
     kvs_lock(fetch->lock);
     while (object->opening)
         kvs_wait(fetch->changed, fetch->lock);
-    *reader = object->reader;
-    if (!object->reader) {
+    if (!object->reader && !object->failure) {
         object->opening = true;
         kvs_unlock(fetch->lock);
-        status = kvs_found_state_open(fetch->found, slice, reader);
+        kvstow_status status = kvs_found_state_open(fetch->found, slice, reader);
         bool is_open = !status;
         if (!status)
             status = kvs_stored_tiles_open(&object->tiles, slice, *reader,
                                            kvs_ram_arena(fetch->resume->store->ram));
         kvs_lock(fetch->lock);
+        kvs_failure_keep(&read->failure, status);
+        object->failure = status ? &read->failure : NULL;
         object->reader = is_open ? *reader : NULL;
         object->opening = false;
         kvs_wake_all(fetch->changed);
     }
+    *reader = object->reader;
+    kvstow_status status = object->failure ? kvs_failure_raise(object->failure) : KVSTOW_OK;
     kvs_unlock(fetch->lock);
     return status;
 }
@@ -114,8 +120,7 @@ static void run_read(kvs_task *task)
     read_task *read = KVS_OWNER(task, read_task, task);
     kvs_fetch *fetch = read->fetch;
     kvs_reader *reader = NULL;
-    kvstow_status status =
-        fetch->stop.given_up ? KVSTOW_CANCELLED : get_reader(fetch, read->index, &reader);
+    kvstow_status status = fetch->stop.given_up ? KVSTOW_CANCELLED : get_reader(read, &reader);
     if (!status && !read->only_opens)
         status = kvs_read_window(
             &read->window, &fetch->objects[read->index].tiles, &fetch->slices->items[read->index],

@@ -11,8 +11,6 @@
 #include "tier/disk/match.h"
 #include "tier/disk/upkeep/run.h"
 
-#include <stdio.h>
-
 #define RECUT_WINDOW_BYTES (4 * KVS_BLOCK_BYTES)
 
 struct kvs_reader {
@@ -24,7 +22,9 @@ struct kvs_reader {
     kvs_file opened;
     kvs_head head;
     kvs_file_facts facts;
-    atomic_bool failed;
+    /* The first read that finds damage drops the file, which the others may then miss. */
+    kvs_mutex lock;
+    kvs_failure first_damage;
 };
 
 void kvs_damage_confirm(kvs_transaction *transaction, void *context)
@@ -62,14 +62,16 @@ static kvstow_status judge(kvs_reader *reader, kvstow_status status)
     if (status != KVSTOW_DAMAGED && status != KVSTOW_UNSUPPORTED)
         return status;
     kvs_name name;
-    char fault[KVS_MESSAGE_BYTES];
-    snprintf(fault, sizeof fault, "%s", kvstow_message());
+    kvs_lock(&reader->lock);
+    bool is_first = !reader->first_damage.status;
+    kvs_failure_keep(&reader->first_damage, status);
+    kvs_unlock(&reader->lock);
+    const char *fault = reader->first_damage.message;
     kvs_name_object(&name, disk, &reader->name);
     kvs_damage damage = {reader->name, reader->facts.identity, status == KVSTOW_UNSUPPORTED,
                          .drops = true};
-    if (!atomic_exchange(&reader->failed, true) &&
-        (kvs_transaction_run(disk, KVS_HURRIED, confirm_and_look_around, &damage) ||
-         damage.confirmed)) {
+    if (is_first && (kvs_transaction_run(disk, KVS_HURRIED, confirm_and_look_around, &damage) ||
+                     damage.confirmed)) {
         disk->damaged_objects++;
         kvs_log(disk->logger, KVSTOW_LOG_WARNING, "%s, so it is dropped: %s", fault, name.path);
     }
@@ -119,6 +121,7 @@ kvstow_status kvs_disk_open_reader(kvs_tier *tier, const kvs_path *path, const k
         return KVSTOW_NO_MEMORY;
     *made = (kvs_reader){kvs_disk_of(KVS_OWNER(tier, kvs_disk_tier, tier)), path, *object,
                          kvs_name_of_object(object), .opened = KVS_NO_FILE};
+    kvs_mutex_init(&made->lock);
     kvstow_status status = load_head(made);
     if (!status)
         status = kvs_head_check_fit(&made->head, path,
@@ -197,5 +200,6 @@ void kvs_disk_close_reader(kvs_reader *reader)
     if (reader->opened != KVS_NO_FILE)
         kvs_files.close(reader->opened);
     kvs_head_free(&reader->head);
+    kvs_mutex_destroy(&reader->lock);
     kvs_free(reader);
 }
