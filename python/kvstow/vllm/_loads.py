@@ -32,9 +32,9 @@ class _Lookup:
     first_token: int = 0
     is_repeat: bool = False
 
-    def agreed_end(self) -> int:
+    def agreed_end(self, below: float = math.inf) -> int:
         """The longest prefix that every rank can resume."""
-        ends = reversed(self.answers[0].ends)
+        ends = (end for end in reversed(self.answers[0].ends) if end < below)
         return next((end for end in ends if all(end in each.ends for each in self.answers)), 0)
 
 
@@ -43,6 +43,8 @@ class Loads:
         self._groups, self._prefixes, self._ranks, self._timeout = groups, prefixes, ranks, timeout
         # Set if the only worker is in this process, where it can be asked without a step.
         self.find_at_once: Callable[[dict[int, Prefix]], list[Found]] | None = None
+        # Set if a draft layer's last position rests on a token that its page's hash leaves out.
+        self.drops_last_page = False
         self._lookups: dict[str, _Lookup] = {}
         self._unanswered: dict[int, _Lookup] = {}
         self._loading: dict[str, _Lookup] = {}
@@ -101,6 +103,8 @@ class Loads:
         if not lookup.is_repeat and self._parked_since(lookup, end):
             self._repeat(lookup, step)
             return self.matched(request, cached, step)
+        if self.drops_last_page:
+            end = max(cached, lookup.agreed_end(below=end))
         return end - cached
 
     def _parked_since(self, lookup: _Lookup, end: int) -> bool:

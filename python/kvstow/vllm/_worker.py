@@ -61,7 +61,11 @@ class Worker:
         self._open(settings, layout, [pages for _, pages in layers])
         self.meter = Meter(self._store)
         self._key_bytes = 0
+        # A step's output is made when the step is queued, and read up to two steps later. So a
+        # scheduler in this process sets this, and takes the news of loads by itself.
+        self.is_lone = False
         self._loading: dict[int, str] = {}
+        self._loaded: set[str] = set()
         self._report, self._results = Report(), KVConnectorTransferResults()
         self.epochs = Epochs()
 
@@ -121,6 +125,12 @@ class Worker:
         found, self._report.found = self._report.found, []
         return found
 
+    def take_loaded(self) -> set[str]:
+        """The requests whose loads have succeeded, if `is_lone`."""
+        self._collect()
+        loaded, self._loaded = self._loaded, set()
+        return loaded
+
     def poll(self) -> Any:
         self._collect()
         results, self._results = self._results, KVConnectorTransferResults()
@@ -135,6 +145,8 @@ class Worker:
                 self._report.found.append(Found(number, ends, completion.tiers))
             elif completion.kind == Request.PARK:
                 self._report.parked.append(number)
+            elif self.is_lone and not completion.error:
+                self._loaded.add(self._loading.pop(number))
             else:
                 request_id = self._loading.pop(number)
                 self._results.finished_recving.add(request_id)
@@ -151,7 +163,9 @@ class Worker:
         report, self._report = self._report, Report()
         if self._has_events:
             report.moved = moved_from(self._pool.take_events(), self._page_tokens, self._key_bytes)
-        return report if report.found or report.parked or report.moved else None
+        # Without a report, vLLM may not call the scheduler's side at all.
+        is_awaited = self.is_lone and (self._loading or self._loaded)
+        return report if report.found or report.parked or report.moved or is_awaited else None
 
     def close(self) -> None:
         self.meter.close()

@@ -87,8 +87,13 @@ class KvstowConnector(KVConnectorBase_V1, SupportsHMA):
         if self._vllm_config.weight_transfer_config:
             self._prefixes.start_afresh()  # Its weights will not be those in the files.
         self._loads = Loads(groups, self._prefixes, ranks, self._timeout)
-        if ranks == 1 and (worker := self._worker_in_this_process()):
-            self._loads.find_at_once = worker.find
+        self._lone_worker = self._worker_in_this_process() if ranks == 1 else None
+        if self._lone_worker:
+            self._lone_worker.is_lone = True
+            self._loads.find_at_once = self._lone_worker.find
+        # vLLM 0.33 does so for EAGLE and MTP. A recurrent state has no page before it to end at.
+        drops = getattr(kv_cache_manager, "use_eagle", False)
+        self._loads.drops_last_page = drops and not groups.recurrent
         self._parks = Parks(groups, self._prefixes, ranks, kv_cache_manager)
         self._step = Step()
         self._events: list[Any] = []
@@ -148,8 +153,11 @@ class KvstowConnector(KVConnectorBase_V1, SupportsHMA):
         for moved in report.moved:
             requests = *self._parks.requests(), *self._loads.requests()
             self._events.append(event_from(moved, self._prefixes, requests))
-        loaded, failed = connector_output.finished_recving or set(), connector_output.failed_recving
-        self._loads.receive(report.found, loaded, failed)
+        loaded = connector_output.finished_recving or set()
+        if self._lone_worker:
+            # vLLM reads these after this call.
+            loaded = connector_output.finished_recving = loaded | self._lone_worker.take_loaded()
+        self._loads.receive(report.found, loaded, connector_output.failed_recving)
         for keys in self._parks.receive(report.parked):
             self._loads.note_parked(keys)
 

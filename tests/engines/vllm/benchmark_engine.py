@@ -148,7 +148,8 @@ def start(given):
         skip_tokenizer_init=True,
         enforce_eager=not torch.accelerator.is_available(),
         max_model_len=job["long"] + 127,
-        max_num_seqs=job["clients"],
+        # With fewer, vLLM would make no CUDA graphs for the steps in which a turn begins.
+        max_num_seqs=256,
         kv_cache_memory_bytes=job["state_bytes"] // 3,
         gpu_memory_utilization=0.1,
         disable_log_stats=False,

@@ -10,8 +10,9 @@ from unittest import mock
 import pytest
 import torch
 import vllm
-from vllm.config import KVEventsConfig
+from vllm.config import KVEventsConfig, SpeculativeConfig
 from vllm.distributed.kv_events import BlockRemoved, BlockStored
+from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorTransferResults
 from vllm.lora.request import LoRARequest
 from vllm.multimodal.inputs import MultiModalFeatureSpec, PlaceholderRange
 from vllm.v1.request import RequestStatus
@@ -238,6 +239,33 @@ def test_a_lone_worker_answers_a_look_up_without_a_step(start):
         RequestStatus.WAITING_FOR_REMOTE_KVS,
         RequestStatus.RUNNING,
     )
+
+
+def test_a_lone_worker_reports_a_load_without_a_step(start):
+    engine = start()
+    engine.loaded(text(330))
+    engine.clear()
+    request = engine.add(text(330))
+    worker, resumes = engine.ranks[0].connector, engine.stores()[0].stats().resumes
+    with mock.patch.object(
+        worker, "get_transfer_results", lambda ids: KVConnectorTransferResults()
+    ):
+        engine.run(until=request.is_finished)
+    assert engine.computed[request.request_id] == 333 - 320
+    assert engine.stores()[0].stats().resumes == resumes + 1
+
+
+@of_each(SPECULATIVE)
+def test_with_eagle_a_load_ends_where_a_hit_on_the_gpu_does(start, monkeypatch, model):
+    """0.33 gives up the last block, since the draft layer's state in it rests on the next token."""
+    monkeypatch.setattr(SpeculativeConfig, "use_eagle_block_drop", lambda self: True, raising=False)
+    engine = start(**model)
+    engine.loaded(text(330), reply=1)
+    again = engine.add(text(330), reply=1)
+    engine.run()
+    hit = 330 - engine.computed[again.request_id]
+    assert hit == (304 if vllm.__version__ < "0.35" else 320)
+    assert engine.loaded(text(330), reply=1) == hit
 
 
 def test_the_last_park_keeps_only_its_new_blocks_from_other_requests(start):
