@@ -3,6 +3,12 @@
 
 #include "object/checksum.h"
 
+/* A virtual disk may report no read as done until it has done all that it was given. If every
+ * thread were reading, all would then verify at once and leave it idle. So some wait, ready to go.
+ */
+#define LONG_READS_AT_ONCE 12
+#define LONG_READ_BYTES KVS_MIB
+
 typedef struct object_file {
     kvs_disk *disk;
     const char *path;
@@ -15,17 +21,37 @@ typedef struct object_file {
     size_t count;
 } object_file;
 
+static int read_in_turn(const object_file *self, kvs_file file)
+{
+    kvs_disk *disk = self->disk;
+    for (size_t i = 0; i < self->count; i++)
+        kvs_pages_touch(self->extents[i].memory, self->extents[i].bytes);
+    kvs_lock(&disk->mutex);
+    while (disk->long_reads >= LONG_READS_AT_ONCE)
+        kvs_wait(&disk->read_ended, &disk->mutex);
+    disk->long_reads++;
+    kvs_unlock(&disk->mutex);
+    int error = kvs_move_extents(file, false, self->offset, self->extents, self->count);
+    kvs_lock(&disk->mutex);
+    disk->long_reads--;
+    kvs_wake_one(&disk->read_ended);
+    kvs_unlock(&disk->mutex);
+    return error;
+}
+
 static int read_range(kvs_file file, void *context)
 {
     object_file *self = context;
     int error = self->offset ? 0 : kvs_files.describe(file, &self->facts);
     if (!error && !self->offset && self->facts.bytes < self->extents->bytes)
         return ENODATA;
+    uint64_t bytes = kvs_extents_bytes(self->extents, self->count), end = self->offset + bytes;
     if (!error)
-        error = kvs_move_extents(file, false, self->offset, self->extents, self->count);
+        error = bytes >= LONG_READ_BYTES
+                    ? read_in_turn(self, file)
+                    : kvs_move_extents(file, false, self->offset, self->extents, self->count);
     if (error || !self->head)
         return error;
-    uint64_t end = self->offset + kvs_extents_bytes(self->extents, self->count);
     self->disk->read_bytes += kvs_min(end, kvs_head_locate(self->head, UINT64_MAX)) - self->offset;
     if (end == self->head->object_bytes && self->disk->buffered)
         kvs_file_drop_cache(file);

@@ -68,6 +68,8 @@ typedef struct kvs_disk {
     kvs_task refresh;       /* Of the figures. */
     uint64_t writing_bytes; /* Of objects, in calls that have not returned. */
     kvs_condition write_ended;
+    size_t long_reads; /* In calls that have not returned. */
+    kvs_condition read_ended;
 
     /* These belong to whoever has the transaction. */
     kvs_life_sign life_sign;
