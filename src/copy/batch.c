@@ -77,19 +77,20 @@ static int by_view(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+static void regroup_window(kvs_plan *plan)
+{
+    size_t first = plan->regrouped;
+    for (uint64_t bytes = 0; bytes < KVS_WINDOW_BYTES && plan->regrouped < plan->count;)
+        bytes += plan->steps[plan->regrouped++].span->bytes;
+    qsort(plan->steps + first, plan->regrouped - first, sizeof *plan->steps, by_view);
+}
+
 uint64_t kvs_plan_regroup(kvs_plan *plan)
 {
-    uint64_t window_bytes = 0, mirrored_bytes = 0;
-    for (size_t i = 0, first = 0; i < plan->count; i++) {
-        const kvs_span *span = plan->steps[i].span;
-        mirrored_bytes += tile_rows(span) ? span->bytes : 0;
-        window_bytes += span->bytes;
-        if (window_bytes >= KVS_WINDOW_BYTES || i + 1 == plan->count) {
-            qsort(plan->steps + first, i + 1 - first, sizeof *plan->steps, by_view);
-            first = i + 1;
-            window_bytes = 0;
-        }
-    }
+    uint64_t mirrored_bytes = 0;
+    for (size_t i = 0; i < plan->count; i++)
+        mirrored_bytes += tile_rows(plan->steps[i].span) ? plan->steps[i].span->bytes : 0;
+    regroup_window(plan);
     return mirrored_bytes;
 }
 
@@ -203,8 +204,9 @@ void kvs_plan_advance(kvs_plan *plan, uint64_t bytes)
 {
     plan->next_done_bytes += bytes;
     if (plan->next_done_bytes == plan->steps[plan->next].span->bytes) {
-        plan->next++;
         plan->next_done_bytes = 0;
+        if (++plan->next == plan->regrouped)
+            regroup_window(plan);
     }
 }
 

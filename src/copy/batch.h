@@ -39,6 +39,7 @@ typedef struct kvs_plan {
     /* The cursor. */
     size_t next;
     uint64_t next_done_bytes;
+    size_t regrouped; /* The steps that are in their order already. 0 if the plan keeps theirs. */
     kvs_extent_cursor cursor;
 } kvs_plan;
 
@@ -72,7 +73,8 @@ typedef struct kvs_batch {
 kvs_plan_totals kvs_plan_survey(const kvs_plan *plan);
 
 /* Brings the spans of a region together, so that without the kernel they join into long copies.
- * Returns the bytes that `mirror` would stage. */
+ * That is done a window at a time, as the cursor moves. Returns the bytes that `mirror` would
+ * stage. */
 uint64_t kvs_plan_regroup(kvs_plan *plan);
 
 /* Empties the batch, whose lists it keeps, for the spans at the cursor. */
