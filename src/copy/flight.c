@@ -106,22 +106,45 @@ kvstow_status kvs_route_hand_over(kvs_route *route, void *from, void *to)
     return check(route, code, "order its streams");
 }
 
-static kvstow_status queue_pieces(kvs_route *route, kvs_flight *flight, const kvs_strips *list,
-                                  uint64_t table_at, kvstow_direction direction)
+static kvstow_piece *pieces_of(const kvs_flight *flight)
+{
+    const kvs_batch *batch = &flight->batch;
+    return (void *)(flight->pinned.memory +
+                    (batch->picked.count ? picked_pieces_at(batch) : table_offset(batch)));
+}
+
+/* Right after planning, while the caches still have the buffer side. Nothing reads that later. */
+static void write_tables(const kvs_route *route, kvs_flight *flight)
+{
+    kvs_batch *batch = &flight->batch;
+    if (!uses_codec(route, flight)) {
+        kvs_pieces_write(&batch->buffer_side, pieces_of(flight));
+        return;
+    }
+    kvstow_run tables = {flight->bounce.memory, after_packed(batch),
+                         flight->pinned.memory + table_offset(batch),
+                         kvs_tile_tables_device_bytes(batch)};
+    flight->codec_tables = tables;
+    flight->codec_work = kvs_tile_tables_write(
+        batch, tables.host, flight->bounce.memory + tables.offset, flight->bounce.memory);
+    if (batch->picked.count) {
+        batch->picked.strips[0].buffer = tables.host;
+        kvs_pieces_write(&batch->picked, pieces_of(flight));
+    }
+}
+
+static kvstow_status queue_pieces(kvs_route *route, kvs_flight *flight, kvstow_direction direction)
 {
     const kvstow_backend *backend = &route->copier->backend;
-    kvstow_piece *table = (void *)(flight->pinned.memory + table_at);
-    kvs_pieces_write(list, table);
     int code = backend->kernel_launch(
         backend->context, route->copier->devices[route->lane->device].kernel, route->kernel_stream,
-        direction, table, flight->piece_count, flight->bounce.memory);
+        direction, pieces_of(flight), flight->piece_count, flight->bounce.memory);
     return check(route, code, "launch the pack kernel");
 }
 
 static kvstow_status queue_kernel(kvs_route *route, kvs_flight *flight)
 {
-    const kvs_batch *batch = &flight->batch;
-    return queue_pieces(route, flight, &batch->buffer_side, table_offset(batch), route->direction);
+    return queue_pieces(route, flight, route->direction);
 }
 
 static kvstow_status queue_bounce_copy(kvs_route *route, kvs_flight *flight)
@@ -148,20 +171,21 @@ static kvstow_status queue_packed(kvs_route *route, kvs_flight *flight, void **l
 }
 
 /* Brings the codec's kernel its tables, and the stored tiles if it is to decode them. */
-static kvstow_status queue_codec_input(kvs_route *route, kvs_flight *flight,
-                                       const kvstow_run *tables)
+static kvstow_status queue_codec_input(kvs_route *route, kvs_flight *flight)
 {
-    kvs_batch *batch = &flight->batch;
+    const kvs_batch *batch = &flight->batch;
+    kvstow_run run = flight->codec_tables;
     if (route->direction == KVSTOW_TO_HOST)
-        return kvs_dma_queue_run(route->lane, route->kernel_stream, KVSTOW_TO_DEVICE, tables);
-    if (batch->picked.count) {
-        batch->picked.strips[0].buffer = tables->host;
-        /* That direction packs, wherever the pieces lie. */
-        return queue_pieces(route, flight, &batch->picked, picked_pieces_at(batch), KVSTOW_TO_HOST);
-    }
+        return kvs_dma_queue_run(route->lane, route->kernel_stream, KVSTOW_TO_DEVICE, &run);
+    /* That direction packs, wherever the pieces lie. */
+    if (batch->picked.count)
+        return queue_pieces(route, flight, KVSTOW_TO_HOST);
+    /* Staging has the tiles before their tables too, so one copy brings both. */
+    if (batch->staged)
+        run = (kvstow_run){run.buffer, 0, flight->pinned.memory, run.offset + run.bytes};
     void *stream = route->lane->stream;
-    kvstow_status status = kvs_dma_queue_run(route->lane, stream, KVSTOW_TO_DEVICE, tables);
-    if (!status)
+    kvstow_status status = kvs_dma_queue_run(route->lane, stream, KVSTOW_TO_DEVICE, &run);
+    if (!status && !batch->staged)
         status = queue_bounce_copy(route, flight);
     return status ? status : kvs_route_hand_over(route, stream, route->kernel_stream);
 }
@@ -169,22 +193,14 @@ static kvstow_status queue_codec_input(kvs_route *route, kvs_flight *flight,
 static kvstow_status queue_coded(kvs_route *route, kvs_flight *flight, void **last_stream)
 {
     const kvstow_backend *backend = &route->copier->backend;
-    const kvs_batch *batch = &flight->batch;
-    bool encoding = route->direction == KVSTOW_TO_HOST;
-    kvstow_run tables = {flight->bounce.memory, after_packed(batch),
-                         flight->pinned.memory + table_offset(batch),
-                         kvs_tile_tables_device_bytes(batch)};
-    kvstow_codec_work work = kvs_tile_tables_write(
-        batch, tables.host, flight->bounce.memory + tables.offset, flight->bounce.memory);
-    flight->results = work.results;
-    flight->stage = encoding ? KVS_ENCODING : KVS_MOVING;
+    flight->stage = route->direction == KVSTOW_TO_HOST ? KVS_ENCODING : KVS_MOVING;
     *last_stream = route->kernel_stream;
-    kvstow_status status = queue_codec_input(route, flight, &tables);
+    kvstow_status status = queue_codec_input(route, flight);
     if (status)
         return status;
     int code =
         backend->codec_launch(backend->context, route->copier->devices[route->lane->device].kernel,
-                              route->kernel_stream, route->direction, &work);
+                              route->kernel_stream, route->direction, &flight->codec_work);
     return check(route, code, "launch the codec's kernel");
 }
 
@@ -245,7 +261,10 @@ static void start_crew(kvs_route *route, kvs_flight *flight, kvs_flight_stage st
     job->batch = batch;
     job->staging = staging_of(flight);
     job->direction = route->direction;
-    job->work = batch->tile_count && !route->has_codec ? KVS_DECODE : route->work;
+    /* Staging is filled through the caches, from which the device then reads it. Past them, each
+     * byte would cross the memory bus three times instead of once. */
+    kvs_work copy = stage == KVS_FILLING ? KVS_COPY : route->work;
+    job->work = batch->tile_count && !route->has_codec ? KVS_DECODE : copy;
     job->bytes = batch->tile_count ? 0 : batch->bytes;
     for (size_t i = 0; i < batch->tile_count; i++)
         job->bytes +=
@@ -255,6 +274,8 @@ static void start_crew(kvs_route *route, kvs_flight *flight, kvs_flight_stage st
 
 kvstow_status kvs_flight_launch(kvs_route *route, kvs_flight *flight)
 {
+    if (flight->table_bytes)
+        write_tables(route, flight);
     if (!route->lane) {
         route->began = true;
         count(route, flight);
@@ -279,13 +300,14 @@ static void land(kvs_route *route, kvs_flight *flight)
 static kvstow_status copy_encoded(kvs_route *route, kvs_flight *flight)
 {
     kvs_batch *batch = &flight->batch;
+    const uint32_t *results = flight->codec_work.results;
     for (size_t i = 0; i < batch->tile_count; i++) {
-        if (flight->results[i] == 0 || flight->results[i] > batch->tiles[i].work.raw_bytes)
+        if (results[i] == 0 || results[i] > batch->tiles[i].work.raw_bytes)
             return KVS_FAIL(KVSTOW_DEVICE_ERROR,
                             "the %s kernel gave a tile an impossible length; set KVSTOW_KERNEL=0",
                             route->copier->backend.name);
     }
-    if (!kvs_batch_place_tiles(batch, flight->results))
+    if (!kvs_batch_place_tiles(batch, results))
         return KVSTOW_NO_MEMORY;
     flight->stage = KVS_MOVING;
     kvstow_status status = queue_bounce_copy(route, flight);
@@ -301,7 +323,7 @@ static bool kernel_found_damage(const kvs_route *route, const kvs_flight *flight
 {
     bool decoded = uses_codec(route, flight) && route->direction == KVSTOW_TO_DEVICE;
     for (size_t i = 0; decoded && i < flight->batch.tile_count; i++) {
-        if (flight->results[i])
+        if (flight->codec_work.results[i])
             return true;
     }
     return false;

@@ -35,7 +35,8 @@ typedef struct kvs_flight {
     kvs_flight_stage stage;
     uint64_t table_bytes; /* The kernel's, in pinned memory; 0 without the kernel. */
     uint32_t piece_count; /* For the pack kernel. */
-    uint32_t *results;    /* Of the codec's kernel. */
+    kvstow_codec_work codec_work;
+    kvstow_run codec_tables; /* From pinned memory to their place in the bounce buffer. */
     unsigned char *heap; /* Stands in for staging if tiles must be decoded and nothing is pinned. */
     kvs_lease pinned;    /* Staging, and then the kernel's table. */
     kvs_lease bounce;

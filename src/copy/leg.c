@@ -76,11 +76,12 @@ static kvstow_status wait_for_one(pipeline *line)
     return status ? status : advance_ready(line);
 }
 
-/* Fresh memory is slow to fault in, so a long list that has been queued serves the next batch. */
+/* Fresh memory is slow to fault in, and cold memory slow to write. So a long list that has been
+ * queued, or written into a table, serves the next batch. */
 static void inherit_list(pipeline *line, kvs_flight *flight)
 {
     kvs_flight *last = flight_at(line, line->launched + KVS_FLIGHTS - 1);
-    if (!line->route.lane || last->stage == KVS_FILLING ||
+    if (!line->route.lane || (last->stage == KVS_FILLING && !last->table_bytes) ||
         last->batch.buffer_side.capacity <= flight->batch.buffer_side.capacity)
         return;
     kvs_strips list = last->batch.buffer_side;

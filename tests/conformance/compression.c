@@ -214,6 +214,19 @@ static void a_budget_holds_more_than_its_size(void **state)
     check_resume_into(paged, store, layout, prompt);
 }
 
+/* Their tables differ in length. */
+static void tiles_pass_through_staging_in_many_batches(void **state)
+{
+    (void)state;
+    const kvstow_layout *layout = bfloat16(32768 + 64, 0);
+    const kvstow_prompt *prompt = test_prompt(1, 900 / TEST_THINNING);
+    kvstow_copier_options copier = route_options(0);
+    copier.pinned_bytes = 8 * KVS_MIB;
+    kvstow_store *store = test_store((kvstow_store_options){.copier = &copier});
+    park_from(paged, store, layout, prompt);
+    check_resume_into(paged, store, layout, prompt);
+}
+
 int run_compression_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -222,6 +235,7 @@ int run_compression_tests(void)
         CONFORMANCE_TEST(regions_and_tokens_may_come_and_go_in_parts),
         CONFORMANCE_TEST(a_few_tokens_are_picked_from_their_tiles_whatever_type_is_declared),
         CONFORMANCE_TEST(a_budget_holds_more_than_its_size),
+        CONFORMANCE_TEST(tiles_pass_through_staging_in_many_batches),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
