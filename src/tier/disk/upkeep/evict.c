@@ -164,7 +164,7 @@ uint64_t kvs_make_room(kvs_transaction *transaction, uint64_t needed_bytes)
     return bytes;
 }
 
-void kvs_mark_covered(kvs_transaction *transaction, const kvs_head *segment)
+void kvs_replace_covered(kvs_transaction *transaction, const kvs_head *segment)
 {
     kvs_object_name name = kvs_name_of_head(segment);
     int64_t id = kvs_record_id(&name);
@@ -176,7 +176,10 @@ void kvs_mark_covered(kvs_transaction *transaction, const kvs_head *segment)
         const kvs_record *record = &records.items[i];
         if (record->id == id || record->name.start < segment->start)
             continue;
-        set_rank(transaction, record->id, KVS_COVERED_RANK);
+        if (kvs_has_children(transaction, record) || kvs_is_held(transaction, record->id))
+            set_rank(transaction, record->id, KVS_COVERED_RANK);
+        else
+            kvs_record_drop(transaction, record);
         if (record->usage.uses)
             kvs_execute(transaction, "UPDATE objects SET uses = max(uses, ?) WHERE id = ?",
                         KVS_WITH(KVS_NUMBER(record->usage.uses), KVS_NUMBER(id)));

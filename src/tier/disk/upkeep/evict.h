@@ -18,8 +18,9 @@ void kvs_rank_new(kvs_transaction *transaction, const kvs_record *record);
 /* Whether a segment could go without loss to any other object. */
 bool kvs_is_leaf(kvs_transaction *transaction, const kvs_record *segment, kvs_token_string *string);
 
-/* Marks the segments that a new one covers, and then drops those, and earlier ones, that can go. */
-void kvs_mark_covered(kvs_transaction *transaction, const kvs_head *segment);
+/* The first drops the segments that a newly settled one covers, and marks those that must stay for
+ * now. The second drops the marked ones that can go. */
+void kvs_replace_covered(kvs_transaction *transaction, const kvs_head *segment);
 void kvs_drop_covered(kvs_transaction *transaction);
 
 /* Thins the checkpoints on a path up to a new one at `end`. */

@@ -146,7 +146,7 @@ static void settle_one(kvs_transaction *transaction, const kvs_head *head, kvs_f
         (head->kind == KVS_HEAD_SEGMENT && !kvs_has_children(transaction, &record)))
         kvs_rank_new(transaction, &record);
     if (head->kind == KVS_HEAD_SEGMENT)
-        kvs_mark_covered(transaction, head);
+        kvs_replace_covered(transaction, head);
 }
 
 static void settle(kvs_transaction *transaction, void *context)
@@ -158,11 +158,6 @@ static void settle(kvs_transaction *transaction, void *context)
         for (size_t k = 0; member->is_named && k < member->file_count; k++)
             settle_one(transaction, &member->files[k].writer.head, &member->outgoing->failure);
     }
-    /* The hold is what would have a successor settle the records, so it ends only when they are. */
-    if (!kvs_transaction_save(transaction))
-        return;
-    kvs_hold_file_end(group->disk, &group->hold);
-    transaction->has_held = false;
     /* Parks that come together would all wait for the removals of each. */
     transaction->leaves_trash = group->count > 1;
     kvs_drop_covered(transaction);
