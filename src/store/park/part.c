@@ -156,9 +156,10 @@ kvstow_status kvs_park_leave(kvs_park *park, kvstow_status status, bool fails_pa
 /* ---- Beginning a park ---------------------------------------------------------------------- */
 
 /* Unless it is `whole`, parts follow. A source is checked first, so that a bad one evicts nothing.
- */
+ * `is_left_to_maker` is as for kvs_operation_submit, but only for a source in host memory: a device
+ * would need a lane for each caller's thread. */
 static kvstow_status start_park(kvs_park *park, const kvstow_placement *source, bool whole,
-                                kvstow_operation **operation)
+                                bool *is_left_to_maker, kvstow_operation **operation)
 {
     kvs_part *part = NULL;
     kvstow_status status = whole ? create_part(park, source, KVS_WHOLE_SOURCE, &part) : KVSTOW_OK;
@@ -169,7 +170,8 @@ static kvstow_status start_park(kvs_park *park, const kvstow_placement *source, 
         kvs_ram_settle(ram, pressure);
     }
     if (!status && whole)
-        status = kvs_part_submit(park, part, NULL);
+        status = kvs_part_submit(
+            park, part, part->operation.selection.fence->device_bits ? NULL : is_left_to_maker);
     if (kvs_park_leave(park, status, true)) {
         kvs_part_discard(part);
         kvstow_operation_cancel(&park->operation);
@@ -187,7 +189,7 @@ kvstow_status kvs_store_park_begin(kvstow_store *store, const kvstow_layout *lay
     kvs_park *made = NULL;
     kvstow_status status = kvs_park_create(store, layout, prompt, running_bytes, &made);
     if (!status)
-        status = start_park(made, NULL, false, park);
+        status = start_park(made, NULL, false, NULL, park);
     kvs_lock(&store->lock);
     while (!status && made->route == KVS_BYPASS_BEGINNING)
         kvs_wait(&store->changed, &store->lock);
@@ -213,7 +215,7 @@ static kvstow_status read_request(kvstow_park_request *request, const kvstow_par
 
 static kvstow_status read_and_start(kvstow_store *store, const kvstow_park_request *theirs,
                                     const kvstow_placement *source, bool whole,
-                                    kvstow_operation **operation)
+                                    bool *is_left_to_maker, kvstow_operation **operation)
 {
     if (!operation)
         return KVS_FAIL(KVSTOW_INVALID, "the pointer for the operation is NULL");
@@ -231,7 +233,7 @@ static kvstow_status read_and_start(kvstow_store *store, const kvstow_park_reque
         status = kvs_park_create(store, request.layout, prompt, request.running_bytes, &park);
     if (!status) {
         park->overflow = request.flags ? KVS_CUT_SHORT : KVS_GO_TO_DISK;
-        status = start_park(park, source, whole, operation);
+        status = start_park(park, source, whole, is_left_to_maker, operation);
     }
     kvs_prompt_release(prompt);
     kvs_store_leave(store);
@@ -241,13 +243,13 @@ static kvstow_status read_and_start(kvstow_store *store, const kvstow_park_reque
 kvstow_status kvstow_park_begin(kvstow_store *store, const kvstow_park_request *request,
                                 kvstow_operation **park)
 {
-    return read_and_start(store, request, NULL, false, park);
+    return read_and_start(store, request, NULL, false, NULL, park);
 }
 
 kvstow_status kvstow_park_start(kvstow_store *store, const kvstow_park_request *request,
                                 const kvstow_placement *source, kvstow_operation **operation)
 {
-    return read_and_start(store, request, source, true, operation);
+    return read_and_start(store, request, source, true, NULL, operation);
 }
 
 kvstow_status kvstow_park(kvstow_store *store, const kvstow_park_request *request,
@@ -255,8 +257,12 @@ kvstow_status kvstow_park(kvstow_store *store, const kvstow_park_request *reques
 {
     kvstow_operation *operation = NULL;
     kvstow_status status = kvs_result_prepare(result);
+    /* The caller would only wait, and a small copy takes less time than waking two threads. */
+    bool is_left = false;
     if (!status)
-        status = kvstow_park_start(store, request, source, &operation);
+        status = read_and_start(store, request, source, true, &is_left, &operation);
+    if (operation && is_left)
+        run_part(&operation->only_part->task);
     return status ? status : kvs_operation_finish(operation, KVSTOW_STAGE_DONE, result);
 }
 
