@@ -76,6 +76,8 @@ void kvs_take_parks(const kvs_tier_queue *tier, kvs_group *group)
 void kvs_expect_parks(kvs_tier_queue *tier, const kvs_group *ended)
 {
     uint64_t callers = tier->jobs[KVS_JOB_PARK].count + ended->count;
-    tier->expected_parks = kvs_min(callers / MOST_SMALL_GROUPS, KVS_LARGEST_GROUP);
+    /* If the other group has just ended too, its callers are missing from that count. */
+    uint64_t least = kvs_now_ns() < tier->expected_until_ns ? tier->expected_parks : 0;
+    tier->expected_parks = kvs_max(least, kvs_min(callers / MOST_SMALL_GROUPS, KVS_LARGEST_GROUP));
     tier->expected_until_ns = kvs_deadline_ns(GATHER_MS);
 }
