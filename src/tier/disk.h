@@ -47,6 +47,11 @@ typedef struct kvs_disk_use {
     uint32_t count;
 } kvs_disk_use;
 
+typedef struct kvs_disk_uses {
+    const kvs_disk_use *items;
+    size_t count;
+} kvs_disk_uses;
+
 typedef struct kvs_disk_calls {
     /* Frees the tier. Its leases, readers and writes have ended. */
     void (*close)(kvs_disk_tier *disk);
@@ -57,13 +62,14 @@ typedef struct kvs_disk_calls {
     void (*release)(kvs_disk_tier *disk, void *lease);
 
     /* Counts uses, not durably. */
-    void (*use)(kvs_disk_tier *disk, const kvs_disk_use *uses, size_t count);
+    void (*use)(kvs_disk_tier *disk, kvs_disk_uses uses);
 
     /* Writing. Conversations that begin together share their locks and syncs, and stay in place
      * until they end together. `begin` lists what each lacks and reserves room for it, evicting
      * what it must but nothing that they rest on. One that gets KVSTOW_NO_ROOM has evicted nothing.
-     * One that gets KVSTOW_PENDING must wait for an earlier one: begin it again after the end. */
-    void (*begin)(kvs_disk_tier *disk, kvs_outgoing *group, size_t count);
+     * One that gets KVSTOW_PENDING must wait for an earlier one: begin it again after the end.
+     * `uses` are counted before anything is evicted, and are lost if no room is found. */
+    void (*begin)(kvs_disk_tier *disk, kvs_outgoing *group, size_t count, kvs_disk_uses uses);
     /* These do for slice `index` what their namesakes in object/write/writer.h do. */
     kvstow_status (*use_tiles)(const kvs_outgoing *outgoing, size_t index);
     kvstow_status (*write)(const kvs_outgoing *outgoing, size_t index, uint64_t offset,

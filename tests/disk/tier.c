@@ -75,7 +75,7 @@ static kvs_outgoing *try_begin(kvs_disk_tier *tier, const kvs_path *path, uint64
 {
     kvs_outgoing *outgoing = test_allocate(1, sizeof *outgoing);
     *outgoing = (kvs_outgoing){.path = path, .tokens = tokens};
-    tier->calls->begin(tier, outgoing, 1);
+    tier->calls->begin(tier, outgoing, 1, (kvs_disk_uses){0});
     return outgoing;
 }
 
@@ -240,7 +240,7 @@ static kvs_outgoing *write_group(kvs_disk_tier *tier, const kvstow_layout *layou
     for (size_t i = 0; i < count; i++)
         group[i] =
             (kvs_outgoing){.path = path_of(layout, prompts[i]), .tokens = prompts[i]->token_count};
-    tier->calls->begin(tier, group, count);
+    tier->calls->begin(tier, group, count, (kvs_disk_uses){0});
     for (size_t i = 0; i < count; i++)
         fill(&group[i]);
     tier->calls->end(group, count, 0);
@@ -391,7 +391,7 @@ static void purges_are_noticed_without_a_file_call_whoever_made_them(void **stat
     assert_true(tier->calls->has_purges(tier, mark));
     assert_ok(tier->calls->follow_purges(tier, &mark, count_purge, &purges));
     assert_int_equal(purges, 2);
-    tier->calls->use(tier, NULL, 0);
+    tier->calls->use(tier, (kvs_disk_uses){0});
     assert_false(tier->calls->has_purges(tier, mark));
     test_remove_folder(dir);
     assert_true(tier->calls->has_purges(tier, mark));

@@ -100,25 +100,32 @@ static void run_taken(kvs_tier_queue *tier, kvs_job_kind kind, kvs_group *group)
 
 /* ---- Groups, with the lock ------------------------------------------------------------------ */
 
+static size_t take_waiting(const kvs_jobs *jobs, kvs_job *taken[KVS_LARGEST_GROUP])
+{
+    size_t count = 0;
+    for (kvs_job *job = kvs_waiting_after(jobs, &jobs->list); job && count < KVS_LARGEST_GROUP;
+         job = kvs_waiting_after(jobs, &job->link)) {
+        job->is_running = true;
+        taken[count++] = job;
+    }
+    return count;
+}
+
 /* Of releases or of uses. False if none are waiting. */
 static bool run_group(kvs_tier_queue *tier, kvs_job_kind kind)
 {
     const kvs_jobs *jobs = &tier->jobs[kind];
-    kvs_job *job = kvs_waiting_after(jobs, &jobs->list);
-    if (!job)
+    if (!kvs_waiting_after(jobs, &jobs->list))
         return false;
     kvs_group group = {.store = tier->queue->store, .stop = &tier->queue->stop};
-    for (; job && group.count < KVS_LARGEST_GROUP; job = kvs_waiting_after(jobs, &job->link)) {
-        job->is_running = true;
-        group.jobs[group.count++] = job;
-    }
+    group.count = take_waiting(jobs, group.jobs);
     run_taken(tier, kind, &group);
     return true;
 }
 
 static void run_parks(kvs_tier_queue *tier, kvs_group *group)
 {
-    run_group(tier, KVS_JOB_USE);
+    group->use_count = take_waiting(&tier->jobs[KVS_JOB_USE], group->uses);
     run_taken(tier, KVS_JOB_PARK, group);
     kvs_expect_parks(tier, group);
 }

@@ -9,6 +9,9 @@ typedef struct waiter {
     kvs_link link;
     kvs_condition may_end;
     uint64_t last_number, timeout_ms;
+    /* Unless it is 0, the disk's uses after this job are left out. They go with the next group,
+     * which may be waiting for this very caller's next turn. */
+    uint64_t last_disk_park;
     kvs_level first_level, last_level;
     kvs_job_kind last_kind;
     int (*cancelled)(void *context);
@@ -47,7 +50,9 @@ void kvs_waiters_note_silence(kvs_queue *queue, kvs_level level)
 
 static bool covers(const waiter *self, const kvs_job *job)
 {
-    return job && job->number <= self->last_number;
+    return job && job->number <= self->last_number &&
+           !(self->last_disk_park && job->number > self->last_disk_park &&
+             job->kind == KVS_JOB_USE && job->level == KVS_DISK);
 }
 
 static bool has_jobs_left(const waiter *self, const kvs_queue *queue)
@@ -166,6 +171,9 @@ kvstow_status kvs_flush(kvs_queue *queue, uint64_t timeout_ms, int (*cancelled)(
                    .cancelled = cancelled,
                    .context = context};
     kvs_lock(&queue->store->lock);
+    const kvs_jobs *parks = &queue->tiers[KVS_DISK].jobs[KVS_JOB_PARK];
+    if (parks->count && !queue->store->closing)
+        self.last_disk_park = KVS_OWNER(parks->list.previous, kvs_job, link)->number;
     kvstow_status status = wait_for_jobs(&self, queue);
     /* Failures that this flush does not get to name are kept for the next. */
     for (kvs_level level = KVS_DISK; !status && level < KVS_LEVELS; level++) {

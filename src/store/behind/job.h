@@ -55,6 +55,8 @@ typedef struct kvs_group {
     const kvs_stop *stop;
     kvs_job *jobs[KVS_LARGEST_GROUP];
     size_t count;
+    kvs_job *uses[KVS_LARGEST_GROUP]; /* Parks on the disk take these along, and end them. */
+    size_t use_count;
     bool overlaps; /* It runs on the tier's pool, perhaps beside another. */
     /* KVSTOW_PENDING puts a job in the next group. KVSTOW_PURGED, KVSTOW_MISS and KVSTOW_DAMAGED
      * ask for another attempt, and KVSTOW_UNAVAILABLE for one when the tier answers again. */

@@ -6,7 +6,7 @@ kvstow_status kvs_outgoing_begin(kvs_outgoing *outgoing, kvs_disk_tier *disk, co
 {
     *outgoing = (kvs_outgoing){path, state->tokens, .region_bytes = state->region_bytes,
                                .may_compress = may_compress};
-    disk->calls->begin(disk, outgoing, 1);
+    disk->calls->begin(disk, outgoing, 1, (kvs_disk_uses){0});
     return kvs_failure_raise(&outgoing->failure);
 }
 

@@ -3,6 +3,7 @@
 
 #include "os/memory.h"
 #include "store/behind/drain.h"
+#include "store/behind/queue.h"
 
 /* A purge that meets a write makes it start again with what is left. */
 #define MOST_ATTEMPTS 16
@@ -13,10 +14,35 @@ typedef struct parks {
     kvs_outgoing outgoing[KVS_LARGEST_GROUP];
 } parks;
 
-static kvstow_status find_path(const kvs_group *group, size_t index, kvs_path *path)
+typedef struct uses {
+    kvs_path paths[KVS_LARGEST_GROUP];
+    kvs_disk_use items[KVS_LARGEST_GROUP];
+    size_t count;
+} uses;
+
+static kvstow_status find_path(const kvstow_store *store, const kvs_job *job, kvs_path *path)
 {
-    const kvs_claim *claim = &group->jobs[index]->claim;
-    return kvs_path_init(path, claim->layout, claim->prompt, group->store->secret);
+    return kvs_path_init(path, job->claim.layout, job->claim.prompt, store->secret);
+}
+
+static kvs_disk_uses list_uses(uses *all, kvs_job *const *jobs, size_t count, kvstow_store *store)
+{
+    all->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        kvs_path *path = &all->paths[all->count];
+        if (find_path(store, jobs[i], path))
+            continue;
+        kvs_lock(&store->lock);
+        all->items[all->count++] = (kvs_disk_use){path, jobs[i]->claim.tokens, jobs[i]->hits};
+        kvs_unlock(&store->lock);
+    }
+    return (kvs_disk_uses){all->items, all->count};
+}
+
+static void free_uses(uses *all)
+{
+    for (size_t i = 0; i < all->count; i++)
+        kvs_path_free(&all->paths[i]);
 }
 
 static void take_from_ram(const kvs_group *group, parks *all)
@@ -40,11 +66,25 @@ static void take_from_ram(const kvs_group *group, parks *all)
     kvs_unlock(&store->lock);
 }
 
-static void write_together(const kvs_group *group, parks *all, uint64_t purge_mark)
+/* Whoever waits for them need not wait for the writes too. */
+static void end_uses(kvs_group *group)
+{
+    if (!group->use_count)
+        return;
+    kvs_lock(&group->store->lock);
+    while (group->use_count)
+        kvs_queue_end(group->store->queue, group->uses[--group->use_count], KVSTOW_OK);
+    kvs_unlock(&group->store->lock);
+}
+
+static void write_together(kvs_group *group, parks *all, uint64_t purge_mark)
 {
     kvstow_store *store = group->store;
     take_from_ram(group, all);
-    store->disk->calls->begin(store->disk, all->outgoing, group->count);
+    uses along;
+    store->disk->calls->begin(store->disk, all->outgoing, group->count, list_uses(&along, group->uses, group->use_count, store));
+    free_uses(&along);
+    end_uses(group);
     kvs_drain_ram(store->pools[KVS_DISK][KVS_WRITES], all->outgoing, all->in_ram, group->count,
                   &group->stop->given_up, !group->overlaps);
     kvs_lock(&store->lock);
@@ -67,9 +107,10 @@ static void write_parks(kvs_group *group)
     kvstow_status status =
         all ? kvs_store_follow_purges(group->store, &purge_mark) : KVSTOW_NO_MEMORY;
     for (size_t i = 0; !status && i < group->count; i++)
-        kvs_failure_keep(&all->outgoing[i].failure, find_path(group, i, &all->paths[i]));
+        kvs_failure_keep(&all->outgoing[i].failure, find_path(group->store, group->jobs[i], &all->paths[i]));
     if (!status)
         write_together(group, all, purge_mark);
+    end_uses(group);
     for (size_t i = 0; i < group->count; i++) {
         kvs_failure_keep(&group->failures[i],
                          status ? status : kvs_failure_raise(&all->outgoing[i].failure));
@@ -81,22 +122,9 @@ static void write_parks(kvs_group *group)
 
 static void count_uses(kvs_group *group)
 {
-    kvstow_store *store = group->store;
-    kvs_path paths[KVS_LARGEST_GROUP];
-    kvs_disk_use uses[KVS_LARGEST_GROUP] = {0};
-    size_t count = 0;
-    for (size_t i = 0; i < group->count; i++) {
-        if (find_path(group, i, &paths[count]))
-            continue;
-        kvs_lock(&store->lock);
-        uses[count] =
-            (kvs_disk_use){&paths[count], group->jobs[i]->claim.tokens, group->jobs[i]->hits};
-        kvs_unlock(&store->lock);
-        count++;
-    }
-    store->disk->calls->use(store->disk, uses, count);
-    for (size_t i = 0; i < count; i++)
-        kvs_path_free(&paths[i]);
+    uses all;
+    group->store->disk->calls->use(group->store->disk, list_uses(&all, group->jobs, group->count, group->store));
+    free_uses(&all);
 }
 
 static void release(kvs_group *group)

@@ -4,11 +4,6 @@
 #include "tier/disk/index/search.h"
 #include "tier/disk/upkeep/run.h"
 
-typedef struct request {
-    const kvs_disk_use *uses;
-    size_t count;
-} request;
-
 static void credit(kvs_transaction *transaction, int64_t id, uint32_t count)
 {
     kvs_execute(transaction,
@@ -42,16 +37,20 @@ void kvs_note_repeated_park(kvs_transaction *transaction, const kvs_path *path, 
     kvs_free(string.bytes);
 }
 
-static void count_all(kvs_transaction *transaction, void *context)
+void kvs_count_uses(kvs_transaction *transaction, kvs_disk_uses uses)
 {
-    const request *asked = context;
     kvs_token_string string = {0};
-    for (size_t i = 0; i < asked->count; i++)
-        count_use(transaction, &asked->uses[i], &string);
+    for (size_t i = 0; i < uses.count; i++)
+        count_use(transaction, &uses.items[i], &string);
     kvs_free(string.bytes);
 }
 
-void kvs_disk_count_uses(kvs_disk_tier *tier, const kvs_disk_use *uses, size_t count)
+static void count_all(kvs_transaction *transaction, void *uses)
 {
-    kvs_transaction_run(kvs_disk_of(tier), KVS_HURRIED, count_all, &(request){uses, count});
+    kvs_count_uses(transaction, *(const kvs_disk_uses *)uses);
+}
+
+void kvs_disk_count_uses(kvs_disk_tier *tier, kvs_disk_uses uses)
+{
+    kvs_transaction_run(kvs_disk_of(tier), KVS_HURRIED, count_all, &uses);
 }

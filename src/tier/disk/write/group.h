@@ -19,6 +19,7 @@ typedef struct kvs_group_member {
 
 typedef struct kvs_write_group {
     kvs_disk *disk;
+    kvs_disk_uses uses; /* Lent until room is reserved. */
     kvs_hold_file hold;
     uint64_t reserved_bytes, evicted_bytes, purge_mark;
     size_t count;

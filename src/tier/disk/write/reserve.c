@@ -141,6 +141,7 @@ static void reserve(kvs_transaction *transaction, void *context)
     kvs_write_group *group = context;
     kvs_hold_file_end(group->disk, &group->hold);
     group->reserved_bytes = 0;
+    kvs_count_uses(transaction, group->uses);
     kvs_ids held = {0};
     for (size_t i = 0; i < group->count; i++) {
         kvs_member_empty(&group->members[i]);
@@ -213,9 +214,11 @@ void kvs_write_group_reserve(kvs_write_group *group)
     }
 }
 
-void kvs_disk_begin(kvs_disk_tier *tier, kvs_outgoing *outgoing, size_t count)
+void kvs_disk_begin(kvs_disk_tier *tier, kvs_outgoing *outgoing, size_t count, kvs_disk_uses uses)
 {
     kvs_write_group *group = kvs_write_group_make(kvs_disk_of(tier), outgoing, count);
-    if (group)
-        kvs_write_group_reserve(group);
+    if (!group)
+        return;
+    group->uses = uses;
+    kvs_write_group_reserve(group);
 }

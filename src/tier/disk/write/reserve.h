@@ -7,6 +7,6 @@
 void kvs_write_group_reserve(kvs_write_group *group);
 
 /* The tier's call. */
-void kvs_disk_begin(kvs_disk_tier *tier, kvs_outgoing *outgoing, size_t count);
+void kvs_disk_begin(kvs_disk_tier *tier, kvs_outgoing *outgoing, size_t count, kvs_disk_uses uses);
 
 #endif
