@@ -33,6 +33,7 @@ static void destroy(kvs_disk *disk, bool cleanly)
     kvs_condition_destroy(&disk->refreshed);
     kvs_condition_destroy(&disk->write_ended);
     kvs_condition_destroy(&disk->read_ended);
+    kvs_condition_destroy(&disk->names_synced);
     kvs_mutex_destroy(&disk->mutex);
     kvs_mutex_destroy(&disk->trash.emptying);
     kvs_free(disk->dir);
@@ -193,6 +194,7 @@ kvstow_status kvs_disk_open(const kvs_disk_options *options, kvs_disk_tier **tie
     kvs_condition_init(&disk->refreshed);
     kvs_condition_init(&disk->write_ended);
     kvs_condition_init(&disk->read_ended);
+    kvs_condition_init(&disk->names_synced);
     kvs_list_init(&disk->holds);
 
     uint64_t quota_bytes = options->quota_bytes;

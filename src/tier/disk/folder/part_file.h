@@ -11,6 +11,7 @@ typedef struct kvs_part_file {
     kvs_disk *disk;
     kvs_work_name name;
     atomic_bool has_file, used_cache;
+    bool needs_record; /* It has just been given its name. */
     /* May be NULL. Asked when the file system is full; true if it has room for `bytes` now. */
     bool (*make_room)(void *context, uint64_t bytes);
     void *context;

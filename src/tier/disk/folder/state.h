@@ -70,6 +70,7 @@ typedef struct kvs_disk {
     kvs_condition write_ended;
     size_t long_reads; /* In calls that have not returned. */
     kvs_condition read_ended;
+    kvs_condition names_synced;
 
     /* These belong to whoever has the transaction. */
     kvs_life_sign life_sign;

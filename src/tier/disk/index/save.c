@@ -26,20 +26,28 @@ static void spare_newer_format(kvs_transaction *transaction, const char *path)
     kvs_transaction_check_file(transaction, error == ENOENT ? 0 : error, "examine", path);
 }
 
-void kvs_part_file_publish(kvs_part_file *part, kvs_transaction *transaction)
+void kvs_part_file_name(kvs_part_file *part, kvs_transaction *transaction)
 {
     kvs_object_name object = kvs_name_of_head(&part->writer.head);
     kvs_name name;
-    kvs_record record;
     /* The first of two equal objects stays, since a reader may be at it. */
-    if (kvs_record_find(transaction, &object, &record)) {
-        if (object.kind != KVS_HEAD_LAYOUT || !part->has_file)
-            return;
-        kvs_record_forget(transaction, &record);
-    }
+    part->needs_record = !kvs_record_find(transaction, &object, NULL) ||
+                         (object.kind == KVS_HEAD_LAYOUT && part->has_file);
+    if (!part->needs_record)
+        return;
     spare_newer_format(transaction, kvs_name_object(&name, part->disk, &object));
-    kvs_record_insert(transaction, &part->writer.head, kvs_wall_clock_ns());
     rename_part(part, transaction, name.path);
+}
+
+void kvs_part_file_record(const kvs_part_file *part, kvs_transaction *transaction)
+{
+    if (!part->needs_record)
+        return;
+    kvs_object_name object = kvs_name_of_head(&part->writer.head);
+    kvs_record former;
+    if (object.kind == KVS_HEAD_LAYOUT && kvs_record_find(transaction, &object, &former))
+        kvs_record_forget(transaction, &former);
+    kvs_record_insert(transaction, &part->writer.head, kvs_wall_clock_ns());
 }
 
 bool kvs_transaction_save(kvs_transaction *transaction)

@@ -87,7 +87,8 @@ void kvs_shorten_segment(kvs_transaction *transaction, const kvs_path *path,
                  kvstow_message());
     } else {
         kvs_object_name name = kvs_name_of_head(&job.part.writer.head);
-        kvs_part_file_publish(&job.part, transaction);
+        kvs_part_file_name(&job.part, transaction);
+        kvs_part_file_record(&job.part, transaction);
         if (kvs_transaction_ok(transaction))
             kvs_transaction_check(transaction, kvs_disk_sync_room(transaction->disk, "objects"));
         kvs_execute(transaction,

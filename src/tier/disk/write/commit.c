@@ -1,10 +1,11 @@
-/* Makes a group's objects durable with one round of syncs, and visible with two transactions. */
+/* Makes a group's objects durable with one round of syncs, and then visible. */
 #include "tier/disk/write/commit.h"
 
 #include "tier/disk/folder/purge_log.h"
 #include "tier/disk/index/search.h"
 #include "tier/disk/upkeep/evict.h"
 #include "tier/disk/upkeep/run.h"
+#include "tier/disk/write/name_sync.h"
 #include "tier/disk/write/reserve.h"
 
 /* ---- Writing and syncing, outside transactions
@@ -113,23 +114,6 @@ static void fail_the_purged(kvs_write_group *group)
     }
 }
 
-static void publish(kvs_transaction *transaction, void *context)
-{
-    kvs_write_group *group = context;
-    fail_the_purged(group);
-    for (size_t i = 0; i < group->count; i++) {
-        kvs_group_member *member = &group->members[i];
-        if (!kvs_member_is_writing(member))
-            continue;
-        member->is_named = true;
-        for (size_t k = 0; k < member->file_count && kvs_transaction_ok(transaction); k++)
-            kvs_part_file_publish(&member->files[k], transaction);
-    }
-    /* From here on the records count against the quota, so the reservation must not. */
-    if (kvs_transaction_save(transaction))
-        kvs_hold_file_spend(transaction, &group->hold);
-}
-
 static void settle_one(kvs_transaction *transaction, const kvs_head *head, kvs_failure *failure)
 {
     kvs_object_name name = kvs_name_of_head(head);
@@ -168,17 +152,71 @@ static void settle(kvs_transaction *transaction, void *context)
     }
 }
 
+typedef struct publishing {
+    kvs_write_group *group;
+    kvs_name_sync sync;
+    bool is_settled;
+} publishing;
+
+static void name_files(kvs_transaction *transaction, kvs_write_group *group)
+{
+    for (size_t i = 0; i < group->count; i++) {
+        kvs_group_member *member = &group->members[i];
+        if (!kvs_member_is_writing(member))
+            continue;
+        member->is_named = true;
+        for (size_t k = 0; k < member->file_count && kvs_transaction_ok(transaction); k++)
+            kvs_part_file_name(&member->files[k], transaction);
+    }
+}
+
+static void record_files(kvs_transaction *transaction, const kvs_write_group *group)
+{
+    for (size_t i = 0; i < group->count; i++) {
+        const kvs_group_member *member = &group->members[i];
+        for (size_t k = 0; kvs_member_is_writing(member) && k < member->file_count; k++)
+            kvs_part_file_record(&member->files[k], transaction);
+    }
+}
+
+/* A fast disk syncs the names in the time that their records take. No transaction waits for a
+ * slower one. */
+static void publish(kvs_transaction *transaction, void *context)
+{
+    publishing *job = context;
+    kvs_write_group *group = job->group;
+    /* An attempt that failed may have begun it before some of the names were given. */
+    kvs_transaction_check(transaction, kvs_name_sync_end(&job->sync));
+    fail_the_purged(group);
+    name_files(transaction, group);
+    if (!kvs_transaction_ok(transaction))
+        return;
+    kvs_name_sync_begin(&job->sync, group->disk);
+    record_files(transaction, group);
+    if (!kvs_name_sync_has_succeeded(&job->sync))
+        kvs_transaction_save(transaction);
+    job->is_settled = kvs_name_sync_has_succeeded(&job->sync);
+    if (job->is_settled)
+        settle(transaction, group);
+    /* From here on the records count against the quota, so the reservation must not. */
+    if (kvs_transaction_save(transaction))
+        kvs_hold_file_spend(transaction, &group->hold);
+}
+
 static kvstow_status commit(kvs_write_group *group)
 {
     kvs_disk *disk = group->disk;
     finish_or_sync_all(group, false);
     finish_or_sync_all(group, true);
-    kvstow_status status =
-        has_writers(group) ? kvs_transaction_run(disk, KVS_PATIENT, publish, group) : KVSTOW_OK;
-    if (status || !has_writers(group))
-        return status;
-    status = kvs_disk_sync_room(disk, "objects");
-    if (!status)
+    if (!has_writers(group))
+        return KVSTOW_OK;
+    publishing job = {.group = group};
+    kvs_failure failure = {0};
+    kvs_failure_keep(&failure, kvs_transaction_run(disk, KVS_PATIENT, publish, &job));
+    kvstow_status status = kvs_name_sync_end(&job.sync);
+    if (failure.status)
+        return kvs_failure_raise(&failure);
+    if (!status && !job.is_settled && has_writers(group))
         status = kvs_transaction_run(disk, KVS_PATIENT, settle, group);
     if (status)
         disk->unsettled = true;

@@ -1,8 +1,8 @@
 /* Conversations that are written together, so that they share locks and syncs.
  *
  * A group reserves room in one transaction (reserve.h). Its files are written and synced outside
- * any transaction. They get their names in a second transaction, and are settled in a third, once
- * those names are synced (commit.h). */
+ * any transaction. They get their names in a second transaction, and are settled once those names
+ * are synced: in a third, unless the sync has ended before the second has (commit.h). */
 #ifndef KVS_TIER_DISK_WRITE_GROUP_H
 #define KVS_TIER_DISK_WRITE_GROUP_H
 
