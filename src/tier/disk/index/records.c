@@ -157,9 +157,9 @@ void kvs_record_insert(kvs_transaction *transaction, const kvs_head *head, uint6
     count(transaction, layout, head->kind, 1, head->object_bytes, kvs_head_charge(head));
 }
 
-#define WAKE                                                                                       \
-    "UPDATE objects SET rank = coalesce(rank, -1.0), clock = max(clock, ?1), used = max(used, "    \
-    "?2) WHERE "
+/* With a function that can fail, such as max, SQLite would copy pages to undo this alone. */
+#define WAKE "UPDATE objects SET rank = coalesce(rank, -1.0), clock = iif(clock < ?1, ?1, clock)," \
+    " used = iif(used < ?2, ?2, used) WHERE "
 
 static void wake_supports(kvs_transaction *transaction, const kvs_record *record)
 {
