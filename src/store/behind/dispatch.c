@@ -1,7 +1,6 @@
 /* Runs jobs, in groups or side by side, and tries again what may pass. */
 #include "store/behind/dispatch.h"
 
-#include "os/memory.h"
 #include "store/behind/flush.h"
 #include "store/behind/grouping.h"
 
@@ -119,60 +118,40 @@ static bool run_group(kvs_tier_queue *tier, kvs_job_kind kind)
         return false;
     kvs_group group = {.store = tier->queue->store, .stop = &tier->queue->stop};
     group.count = take_waiting(jobs, group.jobs);
+    tier->holds_parks_up = true;
     run_taken(tier, kind, &group);
+    tier->holds_parks_up = false;
+    kvs_wake_all(&tier->changed);
     return true;
 }
 
-static void run_parks(kvs_tier_queue *tier, kvs_group *group)
+static void run_parks(kvs_tier_queue *tier)
 {
-    group->use_count = take_waiting(&tier->jobs[KVS_JOB_USE], group->uses);
-    run_taken(tier, KVS_JOB_PARK, group);
-    kvs_expect_parks(tier, group);
+    kvs_group group = {.store = tier->queue->store, .stop = &tier->queue->stop};
+    kvs_take_parks(tier, &group);
+    group.use_count = take_waiting(&tier->jobs[KVS_JOB_USE], group.uses);
+    tier->runs_alone = !group.overlaps;
+    tier->running++;
+    run_taken(tier, KVS_JOB_PARK, &group);
+    tier->running--;
+    tier->runs_alone = false;
+    kvs_expect_parks(tier, &group);
+    kvs_wake_all(&tier->changed);
 }
 
-typedef struct group_task {
-    kvs_task task;
-    kvs_tier_queue *tier;
-    kvs_group group;
-} group_task;
-
-/* A thread of the pool begins here, without the lock. */
-static void run_group_task(kvs_task *task)
-{
-    group_task *self = KVS_OWNER(task, group_task, task);
-    kvs_lock(&self->group.store->lock);
-    run_parks(self->tier, &self->group);
-    self->tier->running--;
-    kvs_wake_all(&self->tier->changed);
-    kvs_unlock(&self->group.store->lock);
-    kvs_free(self);
-}
-
-static void start_parks(kvs_tier_queue *tier)
-{
-    kvstow_store *store = tier->queue->store;
-    group_task own = {{.run = run_group_task}, tier, {.store = store, .stop = &tier->queue->stop}};
-    kvs_take_parks(tier, &own.group);
-    group_task *task = own.group.overlaps ? kvs_duplicate(&own, 1, sizeof own) : NULL;
-    if (task && !kvs_pool_submit(store->pools[KVS_DISK][KVS_WRITES], &task->task)) {
-        tier->running++;
-        return;
-    }
-    kvs_free(task);
-    run_parks(tier, &own.group);
-}
-
-/* Runs or starts what is due. Returns when there is more to do. While there are parks, uses go only
+/* Runs what is due. Returns when there is more to do. While there are parks, uses go only
  * with their groups, so that flushes cannot have a transaction each. */
 static uint64_t run_groups(kvs_tier_queue *tier)
 {
+    if (tier->holds_parks_up)
+        return UINT64_MAX;
     bool has_released = run_group(tier, KVS_JOB_RELEASE);
     const kvs_jobs *uses = &tier->jobs[KVS_JOB_USE];
     const kvs_job *use = kvs_waiting_after(uses, &uses->list);
     uint64_t parks_ns = kvs_next_parks_ns(tier), now_ns = kvs_now_ns();
     uint64_t next_ns = use && !tier->running && parks_ns == UINT64_MAX ? use->due_ns : parks_ns;
     if (parks_ns <= now_ns)
-        start_parks(tier);
+        run_parks(tier);
     else if (next_ns <= now_ns)
         run_group(tier, KVS_JOB_USE);
     else if (!has_released)
@@ -281,10 +260,10 @@ kvstow_status kvs_dispatch_start(kvs_queue *queue, kvs_level level, const kvs_jo
 {
     kvs_tier_queue *tier = &queue->tiers[level];
     tier->calls = calls;
-    if (kvs_system.start_thread(&tier->thread, serve, tier))
-        return KVSTOW_OK;
-    tier->calls = NULL;
-    return KVS_FAIL(KVSTOW_NO_MEMORY, "cannot start a thread; raise the process's limits");
+    for (; tier->thread_count < (calls->most_running ? 1 : KVS_MOST_GROUPS); tier->thread_count++)
+        if (!kvs_system.start_thread(&tier->threads[tier->thread_count], serve, tier))
+            return KVS_FAIL(KVSTOW_NO_MEMORY, "cannot start a thread; raise the process's limits");
+    return KVSTOW_OK;
 }
 
 void kvs_dispatch_note_outage(void *context)
@@ -310,8 +289,8 @@ void kvs_dispatch_stop(kvs_queue *queue)
 
 void kvs_dispatch_join(kvs_queue *queue, kvs_level level)
 {
-    if (queue && queue->tiers[level].calls)
-        kvs_thread_join(&queue->tiers[level].thread);
+    for (size_t i = 0; queue && i < queue->tiers[level].thread_count; i++)
+        kvs_thread_join(&queue->tiers[level].threads[i]);
 }
 
 void kvs_dispatch_releases(kvs_queue *queue)

@@ -9,7 +9,6 @@
 
 /* A larger group keeps the disk busy by itself. */
 #define SMALL_GROUP_BYTES (4 * KVS_MIB)
-#define MOST_SMALL_GROUPS 2
 
 /* Callers that wait for each turn to be durable often come straight back with the next. */
 #define GATHER_MS 1
@@ -39,18 +38,22 @@ static bool may_overlap(const kvs_jobs *parks, const kvs_job *job, uint64_t grou
     return true;
 }
 
-uint64_t kvs_next_parks_ns(const kvs_tier_queue *tier)
+uint64_t kvs_next_parks_ns(kvs_tier_queue *tier)
 {
     const kvs_jobs *parks = &tier->jobs[KVS_JOB_PARK];
     const kvs_job *first = kvs_waiting_after(parks, &parks->list);
-    if (!first || tier->running == MOST_SMALL_GROUPS ||
+    tier->quiet_parks = 0;
+    if (!first || tier->runs_alone ||
         (tier->running && !may_overlap(parks, first, bytes_of(first))))
         return UINT64_MAX;
     uint64_t waiting = 0;
     for (const kvs_job *job = first; job && waiting < tier->expected_parks;
          job = kvs_waiting_after(parks, &job->link))
         waiting++;
-    return kvs_max(first->due_ns, waiting < tier->expected_parks ? tier->expected_until_ns : 0);
+    if (waiting >= tier->expected_parks || kvs_now_ns() >= tier->expected_until_ns)
+        return first->due_ns;
+    tier->quiet_parks = tier->expected_parks - waiting - 1;
+    return kvs_max(first->due_ns, tier->expected_until_ns);
 }
 
 void kvs_take_parks(const kvs_tier_queue *tier, kvs_group *group)
@@ -69,7 +72,8 @@ void kvs_take_parks(const kvs_tier_queue *tier, kvs_group *group)
     }
     for (size_t i = 0; i < group->count; i++)
         group->jobs[i]->is_running = true;
-    /* A lone park is spared the way to another thread. */
+    /* A lone park runs alone, and so may have the large buffers: the disk may lack far more of it
+     * than RAM did. */
     group->overlaps = all_may_overlap && (tier->running || group->count > 1);
 }
 
@@ -78,6 +82,6 @@ void kvs_expect_parks(kvs_tier_queue *tier, const kvs_group *ended)
     uint64_t callers = tier->jobs[KVS_JOB_PARK].count + ended->count;
     /* If the other group has just ended too, its callers are missing from that count. */
     uint64_t least = kvs_now_ns() < tier->expected_until_ns ? tier->expected_parks : 0;
-    tier->expected_parks = kvs_max(least, kvs_min(callers / MOST_SMALL_GROUPS, KVS_LARGEST_GROUP));
+    tier->expected_parks = kvs_max(least, kvs_min(callers / KVS_MOST_GROUPS, KVS_LARGEST_GROUP));
     tier->expected_until_ns = kvs_deadline_ns(GATHER_MS);
 }

@@ -8,7 +8,7 @@
 #include "store/behind/job.h"
 
 /* When the next group may begin. UINT64_MAX if a park must come first, or a group must end. */
-uint64_t kvs_next_parks_ns(const kvs_tier_queue *tier);
+uint64_t kvs_next_parks_ns(kvs_tier_queue *tier);
 
 /* Takes that group's jobs, and says whether it `overlaps`. */
 void kvs_take_parks(const kvs_tier_queue *tier, kvs_group *group);

@@ -7,6 +7,7 @@
 #include "store/operation.h"
 
 #define KVS_LARGEST_GROUP 64
+#define KVS_MOST_GROUPS 2 /* Of parks, at once. */
 
 /* A tier's thread takes them in this order, since the first two decide what a park evicts. */
 typedef enum kvs_job_kind {
@@ -57,7 +58,7 @@ typedef struct kvs_group {
     size_t count;
     kvs_job *uses[KVS_LARGEST_GROUP]; /* Parks on the disk take these along, and end them. */
     size_t use_count;
-    bool overlaps; /* It runs on the tier's pool, perhaps beside another. */
+    bool overlaps; /* Another may run beside it. */
     /* KVSTOW_PENDING puts a job in the next group. KVSTOW_PURGED, KVSTOW_MISS and KVSTOW_DAMAGED
      * ask for another attempt, and KVSTOW_UNAVAILABLE for one when the tier answers again. */
     kvs_failure failures[KVS_LARGEST_GROUP];
@@ -84,16 +85,20 @@ typedef struct kvs_failures {
     kvs_failure first;
 } kvs_failures;
 
-/* One tier's part of the queue. Each has its own thread, so that neither holds the other up. */
+/* One tier's part of the queue. Each has its own threads, so that neither holds the other up. */
 typedef struct kvs_tier_queue {
     struct kvs_queue *queue;
     const kvs_job_calls *calls; /* NULL if the store lacks the tier. */
-    kvs_thread thread;
+    kvs_thread threads[KVS_MOST_GROUPS]; /* One for each group, or one that starts jobs. */
+    size_t thread_count;
     kvs_condition changed;
     kvs_jobs jobs[KVS_JOB_KINDS];
     uint64_t running, held_bytes; /* Of the jobs, or the groups, that run side by side. */
+    bool holds_parks_up; /* A group of releases or uses runs. */
+    bool runs_alone; /* The one group that runs does not overlap. */
     /* Until then, a group of parks waits to have so many. */
     uint64_t expected_parks, expected_until_ns;
+    uint64_t quiet_parks; /* So many more are not enough for it, and wake no thread. */
     bool probes_now;         /* A flush has begun, and does not wait out an outage's pause. */
     kvs_failures unreported; /* Since the last flush that named failures. */
     uint64_t reported_number;

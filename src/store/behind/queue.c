@@ -88,10 +88,14 @@ static void add(kvs_queue *queue, kvs_job *job)
         next = next->previous;
     kvs_list_append(next, &job->link);
     jobs->bytes += job->bytes;
-    /* A use behind one that waits changes nothing for the thread. */
-    if (!jobs->count++ || job->kind != KVS_JOB_USE ||
-        KVS_OWNER(job->link.previous, kvs_job, link)->is_running)
-        kvs_wake_all(&queue->tiers[job->level].changed);
+    jobs->count++;
+    kvs_tier_queue *tier = &queue->tiers[job->level];
+    if (job->kind == KVS_JOB_PARK && tier->quiet_parks)
+        tier->quiet_parks--;
+    /* A use behind one that waits changes nothing for the threads. */
+    else if (jobs->count == 1 || job->kind != KVS_JOB_USE ||
+             KVS_OWNER(job->link.previous, kvs_job, link)->is_running)
+        kvs_wake_all(&tier->changed);
 }
 
 void kvs_queue_tell_park(kvs_job *job, kvstow_status status)
