@@ -52,7 +52,7 @@ static scene stall_a_pair(uint64_t quota_bytes)
     return made;
 }
 
-static void assert_waits_for_the_pair(const scene *self, const kvstow_prompt *prompt)
+static void assert_waits_for_the_stall(const scene *self, const kvstow_prompt *prompt)
 {
     kvstow_operation *operation = park(self, prompt);
     assert_status(KVSTOW_PENDING, wait_until_durable(operation, 100));
@@ -80,7 +80,7 @@ static void a_next_turn_waits_and_writes_only_its_own_rows(void **state)
     (void)state;
     scene self = stall_a_pair(0);
     uint64_t before = test_stats(self.store).disk_written_bytes;
-    assert_waits_for_the_pair(&self, test_prompt(2, 110));
+    assert_waits_for_the_stall(&self, test_prompt(2, 110));
     assert_true(test_stats(self.store).disk_written_bytes - before < 20 * ROW_BYTES);
 }
 
@@ -88,14 +88,61 @@ static void a_large_park_waits(void **state)
 {
     (void)state;
     scene self = stall_a_pair(0);
-    assert_waits_for_the_pair(&self, test_prompt(3, 1100));
+    assert_waits_for_the_stall(&self, test_prompt(3, 1100));
 }
 
 static void a_park_is_not_refused_for_room_that_the_other_group_holds(void **state)
 {
     (void)state;
     scene self = stall_a_pair(KVS_MIB);
-    assert_waits_for_the_pair(&self, test_prompt(3, 100));
+    assert_waits_for_the_stall(&self, test_prompt(3, 100));
+}
+
+static void a_park_waits_for_a_release_that_the_other_thread_has(void **state)
+{
+    (void)state;
+    scene self = {test_folder(), test_plain_layout(ROW_BYTES, 256), NULL};
+    self.store = test_open(self.dir);
+    test_save(self.store, self.layout, test_prompt(1, 100));
+    self.store = test_restart(self.store, self.dir);
+    kvstow_hit *hit = test_find(self.store, self.layout, test_prompt(1, 100));
+    test_files_fail((test_fault){TEST_REMOVE, ".lease", .nth = 1, .error = TEST_STALL});
+    test_release_hit(hit);
+    test_files_wait_for_stall();
+    assert_waits_for_the_stall(&self, test_prompt(2, 100));
+}
+
+static atomic_uint transactions, folder_syncs;
+
+static void count_calls(test_call call, const char *path, const char *to)
+{
+    (void)to;
+    transactions += call == TEST_OPEN && strstr(path, KVS_LOCK_NAME);
+    folder_syncs += call == TEST_SYNC_FOLDER;
+}
+
+/* The first record is stalled until the names are synced. Their thread may be slow to say so. */
+static void names_that_are_synced_in_time_spare_a_transaction(void **state)
+{
+    (void)state;
+    scene self = {test_folder(), test_plain_layout(ROW_BYTES, 256), NULL};
+    self.store = test_open(self.dir);
+    test_files_observe(count_calls);
+    uint64_t chat = 0;
+    do {
+        assert_true(++chat < 100);
+        transactions = folder_syncs = 0;
+        test_files_fail((test_fault){TEST_WRITE, KVS_JOURNAL_NAME, .nth = 1, .error = TEST_STALL});
+        park(&self, test_prompt(chat, 10));
+        while (!folder_syncs)
+            test_sleep_ms(1);
+        test_sleep_ms(chat);
+        test_files_recover();
+        assert_ok(kvstow_store_flush(self.store, KVSTOW_FOREVER));
+    } while (transactions != 2);
+    test_files_observe(NULL);
+    assert_int_equal(test_resume_from(self.dir, self.layout, test_prompt(chat, 10)), 10);
+    test_assert_sound(self.store, self.dir);
 }
 
 static void objects_that_are_written_whole_take_turns(void **state)
@@ -136,6 +183,8 @@ int main(void)
         DISK_TEST(a_next_turn_waits_and_writes_only_its_own_rows),
         DISK_TEST(a_large_park_waits),
         DISK_TEST(a_park_is_not_refused_for_room_that_the_other_group_holds),
+        DISK_TEST(a_park_waits_for_a_release_that_the_other_thread_has),
+        DISK_TEST(names_that_are_synced_in_time_spare_a_transaction),
         DISK_TEST(objects_that_are_written_whole_take_turns),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -88,17 +88,17 @@ typedef struct kvs_failures {
 /* One tier's part of the queue. Each has its own threads, so that neither holds the other up. */
 typedef struct kvs_tier_queue {
     struct kvs_queue *queue;
-    const kvs_job_calls *calls; /* NULL if the store lacks the tier. */
+    const kvs_job_calls *calls;          /* NULL if the store lacks the tier. */
     kvs_thread threads[KVS_MOST_GROUPS]; /* One for each group, or one that starts jobs. */
     size_t thread_count;
     kvs_condition changed;
     kvs_jobs jobs[KVS_JOB_KINDS];
     uint64_t running, held_bytes; /* Of the jobs, or the groups, that run side by side. */
-    bool holds_parks_up; /* A group of releases or uses runs. */
-    bool runs_alone; /* The one group that runs does not overlap. */
+    bool holds_parks_up;          /* A group of releases or uses runs. */
+    bool runs_alone;              /* The one group that runs does not overlap. */
     /* Until then, a group of parks waits to have so many. */
     uint64_t expected_parks, expected_until_ns;
-    uint64_t quiet_parks; /* So many more are not enough for it, and wake no thread. */
+    uint64_t quiet_parks;    /* So many more are not enough for it, and wake no thread. */
     bool probes_now;         /* A flush has begun, and does not wait out an outage's pause. */
     kvs_failures unreported; /* Since the last flush that named failures. */
     uint64_t reported_number;

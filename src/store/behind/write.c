@@ -82,7 +82,8 @@ static void write_together(kvs_group *group, parks *all, uint64_t purge_mark)
     kvstow_store *store = group->store;
     take_from_ram(group, all);
     uses along;
-    store->disk->calls->begin(store->disk, all->outgoing, group->count, list_uses(&along, group->uses, group->use_count, store));
+    store->disk->calls->begin(store->disk, all->outgoing, group->count,
+                              list_uses(&along, group->uses, group->use_count, store));
     free_uses(&along);
     end_uses(group);
     kvs_drain_ram(store->pools[KVS_DISK][KVS_WRITES], all->outgoing, all->in_ram, group->count,
@@ -107,7 +108,8 @@ static void write_parks(kvs_group *group)
     kvstow_status status =
         all ? kvs_store_follow_purges(group->store, &purge_mark) : KVSTOW_NO_MEMORY;
     for (size_t i = 0; !status && i < group->count; i++)
-        kvs_failure_keep(&all->outgoing[i].failure, find_path(group->store, group->jobs[i], &all->paths[i]));
+        kvs_failure_keep(&all->outgoing[i].failure,
+                         find_path(group->store, group->jobs[i], &all->paths[i]));
     if (!status)
         write_together(group, all, purge_mark);
     end_uses(group);
@@ -123,7 +125,8 @@ static void write_parks(kvs_group *group)
 static void count_uses(kvs_group *group)
 {
     uses all;
-    group->store->disk->calls->use(group->store->disk, list_uses(&all, group->jobs, group->count, group->store));
+    group->store->disk->calls->use(group->store->disk,
+                                   list_uses(&all, group->jobs, group->count, group->store));
     free_uses(&all);
 }
 

@@ -158,7 +158,8 @@ void kvs_record_insert(kvs_transaction *transaction, const kvs_head *head, uint6
 }
 
 /* With a function that can fail, such as max, SQLite would copy pages to undo this alone. */
-#define WAKE "UPDATE objects SET rank = coalesce(rank, -1.0), clock = iif(clock < ?1, ?1, clock)," \
+#define WAKE                                                                                       \
+    "UPDATE objects SET rank = coalesce(rank, -1.0), clock = iif(clock < ?1, ?1, clock),"          \
     " used = iif(used < ?2, ?2, used) WHERE "
 
 static void wake_supports(kvs_transaction *transaction, const kvs_record *record)
