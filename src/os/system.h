@@ -39,7 +39,8 @@ void *kvs_pages_map_plain(size_t bytes);
 /* 4 KiB, or on some Arm systems 16 or 64 KiB. */
 size_t kvs_page_bytes(void);
 
-/* Faults committed pages in without changing their bytes, even while others write them. */
+/* Faults committed pages in without changing their bytes, even while others write them. The range
+ * may begin inside a page. */
 void kvs_pages_touch(void *memory, size_t bytes);
 
 /* Keeps huge pages out of a mapped range, so that it is resident only where it is in use. */

@@ -74,10 +74,10 @@ void *kvs_pages_map_plain(size_t bytes)
 
 void kvs_pages_touch(void *memory, size_t bytes)
 {
-    if (madvise(memory, bytes, MADV_POPULATE_WRITE) == 0)
+    size_t step = kvs_page_bytes(), lead = (uintptr_t)memory % step;
+    if (madvise((char *)memory - lead, lead + bytes, MADV_POPULATE_WRITE) == 0)
         return;
     /* Before Linux 5.14. An atomic write of nothing cannot undo another thread's write. */
-    size_t step = kvs_page_bytes();
     for (size_t at = 0; at < bytes; at += step)
         __atomic_fetch_add((volatile char *)memory + at, 0, __ATOMIC_RELAXED);
 }
