@@ -53,6 +53,7 @@ def test_every_case_is_measured_and_verified(backend, env):
     if backend == "cuda":
         assert rows["hybrid", "no-kernel-park"]["packed_share"] == 0
         assert rows["hybrid", "products-park"]["product_time_ratio"] > 0
+        assert rows["hybrid", "products-resume"]["raw_gb_per_s"] > 0
 
 
 def test_the_disk_cases_leave_the_folder_as_it_was(tmp_path):

@@ -116,6 +116,11 @@ bool kvs_geometry_prepare(kvs_geometry *geometry, kvstow_element_type type)
         return false;
     for (uint64_t i = 0; i < geometry->tokens; i++)
         geometry->token_ids[i] = (uint32_t)(kvs_next_random(&random) % 128000);
+    return kvs_geometry_create_layout(geometry, type);
+}
+
+bool kvs_geometry_create_layout(kvs_geometry *geometry, kvstow_element_type type)
+{
     uint32_t types[KVS_GEOMETRY_REGIONS];
     for (size_t i = 0; i < geometry->region_count; i++)
         types[i] = type;

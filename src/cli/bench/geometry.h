@@ -36,6 +36,9 @@ void kvs_geometry_describe(kvs_geometry *geometry, size_t index, uint64_t diviso
 bool kvs_geometry_prepare(kvs_geometry *geometry, kvstow_element_type type);
 void kvs_geometry_release(kvs_geometry *geometry);
 
+/* For a copy of a prepared geometry: gives it a layout of its own, which the caller releases. */
+bool kvs_geometry_create_layout(kvs_geometry *geometry, kvstow_element_type type);
+
 uint64_t kvs_region_bytes(const kvs_geometry *geometry, size_t region);
 
 /* One conversation of a geometry, at a fixed place on the device. It points into itself. */

@@ -1,5 +1,5 @@
 /* What a park or a resume costs an engine that keeps the GPU busy with matrix products, and the
- * reverse. */
+ * reverse. The GPU's clock wanders under such a load, so compressed and raw moves take turns. */
 #include "cli/bench/cublas.h"
 #include "cli/bench/stores.h"
 #include "cli/output.h"
@@ -10,27 +10,32 @@
 #include <string.h>
 
 #define BATCH_PRODUCTS 4
-#define MOST_BATCHES (1 << 20)
+#define KEPT_BATCHES (1 << 20)
 
 /* A thread that always has a second batch queued, so that the GPU never waits for it. */
 typedef struct engine {
     const kvs_products *products;
     atomic_bool stop, ended;
     atomic_size_t batches;
-    double *finish_times;
+    double *finish_times; /* A ring, of the last batches. */
 } engine;
+
+static double *finish_time(const engine *self, size_t batch)
+{
+    return &self->finish_times[batch % KEPT_BATCHES];
+}
 
 static bool run_batches(engine *self, void *events[2])
 {
     const kvs_bench_device *device = self->products->device;
     const kvstow_backend *backend = device->backend;
-    for (size_t batch = 0; !self->stop && batch < MOST_BATCHES; batch++) {
+    for (size_t batch = 0; !self->stop; batch++) {
         if (!kvs_products_queue(self->products, BATCH_PRODUCTS))
             return false;
         int code = backend->event_record(backend->context, NULL, &events[batch % 2]);
         if (code == 0 && batch > 0) {
             code = backend->event_synchronize(backend->context, events[(batch - 1) % 2]);
-            self->finish_times[batch - 1] = kvs_now_seconds();
+            *finish_time(self, batch - 1) = kvs_now_seconds();
             self->batches = batch;
         }
         if (!kvs_bench_device_check(device, code, "wait for matrix products"))
@@ -61,7 +66,7 @@ static void run_engine(void *argument)
 /* Waits until a batch has finished after `time`. False if the engine ended first. */
 static bool run_past(const engine *self, double time)
 {
-    while (!self->batches || self->finish_times[self->batches - 1] <= time) {
+    while (!self->batches || *finish_time(self, self->batches - 1) <= time) {
         if (self->ended)
             return false;
         kvs_pause_ns(2 * KVS_NS_PER_MS);
@@ -72,34 +77,42 @@ static bool run_past(const engine *self, double time)
 /* The products finished by a time that lies between two batches' ends. */
 static double products_by(const engine *self, double time)
 {
-    size_t next = 1;
-    while (self->finish_times[next] <= time)
-        next++;
-    double start = self->finish_times[next - 1];
-    return BATCH_PRODUCTS * ((double)next + (time - start) / (self->finish_times[next] - start));
+    size_t next = self->batches - 1;
+    while (*finish_time(self, next - 1) > time)
+        next--;
+    double start = *finish_time(self, next - 1), end = *finish_time(self, next);
+    return BATCH_PRODUCTS * ((double)next + (time - start) / (end - start));
 }
+
+typedef struct timings {
+    kvs_samples moves, alone, slowdowns, lost;
+} timings;
+
+/* One way to hold the geometry's state. */
+typedef struct entrant {
+    kvs_bench_slot slot;
+    kvs_conversation conversation;
+    timings parks, resumes;
+} entrant;
 
 typedef struct contest {
     kvs_bench *bench;
     kvs_products products;
-    double *finish_times;
-    kvs_bench_slot slot;
-    kvs_conversation conversation;
-    kvstow_hit *hit; /* Resumed if there is one. Otherwise the conversation is parked. */
-    struct timings {
-        kvs_samples moves, alone, slowdowns, lost;
-    } parks, resumes;
+    engine busy;
+    entrant typed, raw;
 } contest;
 
-/* Clocks drift under load, so the rate alone is taken on both sides of the move. */
-static bool move_beside(contest *run, const engine *busy)
+/* Resumes the hit if there is one, and otherwise parks. Clocks drift under load, so the rate alone
+ * is taken on both sides of the move. */
+static bool move_beside(contest *run, entrant *mover, kvstow_hit *hit)
 {
-    double window = run->bench->quick ? 0.005 : 0.06;
-    if (!run_past(busy, 0) || !run_past(busy, busy->finish_times[0] + 2 * window))
+    const engine *busy = &run->busy;
+    double window = run->bench->quick ? 0.005 : 0.04;
+    if (!run_past(busy, kvs_now_seconds() + window))
         return false;
     double start = kvs_now_seconds();
-    if (run->hit ? !kvs_resume_whole(run->hit, &run->slot)
-                 : !kvs_park_whole(run->bench->store, &run->conversation, &run->slot))
+    if (hit ? !kvs_resume_whole(hit, &mover->slot)
+            : !kvs_park_whole(run->bench->store, &mover->conversation, &mover->slot))
         return false;
     double end = kvs_now_seconds();
     if (!run_past(busy, end + window))
@@ -107,61 +120,97 @@ static bool move_beside(contest *run, const engine *busy)
     double during = products_by(busy, end) - products_by(busy, start);
     double around = products_by(busy, end + window) - products_by(busy, start - window) - during;
     double alone_seconds = 2 * window / around;
-    struct timings *timings = run->hit ? &run->resumes : &run->parks;
-    kvs_add_sample(&timings->moves, end - start);
-    kvs_add_sample(&timings->alone, alone_seconds);
-    kvs_add_sample(&timings->slowdowns, (end - start) / during / alone_seconds);
-    kvs_add_sample(&timings->lost, end - start - during * alone_seconds);
+    timings *times = hit ? &mover->resumes : &mover->parks;
+    kvs_add_sample(&times->moves, end - start);
+    kvs_add_sample(&times->alone, alone_seconds);
+    kvs_add_sample(&times->slowdowns, (end - start) / during / alone_seconds);
+    kvs_add_sample(&times->lost, end - start - during * alone_seconds);
     return true;
 }
 
-static bool move_while_busy(contest *run)
+static bool make_round(contest *run, entrant *mover)
 {
-    engine busy = {.products = &run->products, .finish_times = run->finish_times};
+    kvs_bench *bench = run->bench;
+    kvstow_hit *hit = NULL;
+    bool made = move_beside(run, mover, NULL) &&
+                kvs_poison(&bench->patterns, kvs_bench_slot_range(&mover->slot)) &&
+                kvs_find_whole(bench->store, &mover->conversation, &hit) &&
+                move_beside(run, mover, hit);
+    kvstow_hit_release(hit);
+    return made && kvs_forget(bench->store, &mover->conversation);
+}
+
+/* The first round only warms up, and lets the GPU's clock settle under the load. */
+static bool make_rounds(contest *run)
+{
+    bool made =
+        run_past(&run->busy, 0) && make_round(run, &run->typed) && make_round(run, &run->raw);
+    run->typed.parks = run->typed.resumes = run->raw.parks = run->raw.resumes = (timings){0};
+    for (uint64_t round = 0; made && round < run->bench->repeats; round++)
+        made = make_round(run, &run->typed) && make_round(run, &run->raw);
+    return made;
+}
+
+/* Each round parks what the last one resumed, so one comparison verifies them all. */
+static bool measure(contest *run, bool *verified)
+{
+    kvs_patterns *patterns = &run->bench->patterns;
+    kvs_range range = kvs_bench_slot_range(&run->typed.slot);
+    uint64_t seed = kvs_new_seed(patterns);
+    if (!kvs_fill(patterns, range, seed))
+        return false;
     kvs_thread thread;
-    if (!kvs_system.start_thread(&thread, run_engine, &busy)) {
+    if (!kvs_system.start_thread(&thread, run_engine, &run->busy)) {
         kvs_say("the system refused a thread");
         return false;
     }
-    bool moved = move_beside(run, &busy);
-    busy.stop = true;
+    bool made = make_rounds(run);
+    run->busy.stop = true;
     kvs_thread_join(&thread);
-    return moved;
+    return made && kvs_compare(patterns, range, seed, verified);
 }
 
-static bool make_round(contest *run, bool *verified)
+static void report(contest *run, kvs_bench_row *row, timings *typed, timings *raw)
+{
+    double ms_per_gb = 1e12 / (double)row->bytes;
+    row->seconds = kvs_median(&typed->moves);
+    row->figures[0] = (kvs_figure){"product_time_ratio", kvs_median(&typed->slowdowns)};
+    row->figures[1] = (kvs_figure){"lost_ms_per_gb", kvs_median(&typed->lost) * ms_per_gb};
+    row->figures[2] = (kvs_figure){"raw_lost_ms_per_gb", kvs_median(&raw->lost) * ms_per_gb};
+    row->figures[3] =
+        (kvs_figure){"raw_gb_per_s", kvs_gb_per_s(row->bytes, kvs_median(&raw->moves))};
+    row->figures[4] = (kvs_figure){"product_alone_ms", kvs_median(&typed->alone) * 1e3};
+    row->figures[5] = (kvs_figure){"matrix_order", run->products.order};
+    kvs_report_row(&run->bench->report, row);
+}
+
+static void enter(entrant *mover, const kvs_bench *bench, const kvs_geometry *geometry)
+{
+    kvs_bench_slot_init(&mover->slot, geometry, &bench->device, 0);
+    mover->slot.order.after = KVSTOW_AFTER_IDLE; /* The products are another conversation's work. */
+    kvs_conversation_init(&mover->conversation, geometry, 0);
+}
+
+/* State of no known type is not compressed. */
+static bool hold_contest(contest *run, const kvs_geometry *geometry, bool *verified)
 {
     kvs_bench *bench = run->bench;
-    kvs_range range = kvs_bench_slot_range(&run->slot);
-    uint64_t seed = kvs_new_seed(&bench->patterns);
-    bool made = kvs_fill(&bench->patterns, range, seed) && move_while_busy(run) &&
-                kvs_poison(&bench->patterns, range) &&
-                kvs_find_whole(bench->store, &run->conversation, &run->hit) &&
-                move_while_busy(run) && kvs_compare(&bench->patterns, range, seed, verified);
-    kvstow_hit_release(run->hit);
-    run->hit = NULL;
-    return made && kvs_forget(bench->store, &run->conversation);
-}
-
-/* The first round only warms up. */
-static bool measure(contest *run, bool *verified)
-{
-    bool measured = make_round(run, verified);
-    run->parks = run->resumes = (struct timings){0};
-    for (uint64_t round = 0; measured && round < run->bench->repeats; round++)
-        measured = make_round(run, verified);
+    kvs_geometry untyped = *geometry;
+    if (!kvs_geometry_create_layout(&untyped, KVSTOW_ELEMENT_UNKNOWN))
+        return false;
+    enter(&run->typed, bench, geometry);
+    enter(&run->raw, bench, &untyped);
+    const kvs_pinned *scratch = &bench->patterns.scratch;
+    int order = scratch->bytes >= 32 * KVS_MIB ? 4096 : 1024;
+    run->busy.products = &run->products;
+    run->busy.finish_times = kvs_bench_allocate(KEPT_BATCHES, sizeof(double));
+    bool measured = kvs_products_open(&run->products, &bench->device, order, scratch) &&
+                    run->busy.finish_times && kvs_use_store(bench, KVS_STORE_PLAIN) &&
+                    kvs_warm(bench, geometry->bytes) && measure(run, verified);
+    kvs_products_close(&run->products);
+    free(run->busy.finish_times);
+    kvstow_layout_release(untyped.layout);
     return measured;
-}
-
-static void report(contest *run, kvs_bench_row *row, struct timings *timings, int order)
-{
-    row->seconds = kvs_median(&timings->moves);
-    row->figures[0] = (kvs_figure){"product_time_ratio", kvs_median(&timings->slowdowns)};
-    row->figures[1] =
-        (kvs_figure){"lost_ms_per_gb", kvs_median(&timings->lost) * 1e12 / (double)row->bytes};
-    row->figures[2] = (kvs_figure){"product_alone_ms", kvs_median(&timings->alone) * 1e3};
-    row->figures[3] = (kvs_figure){"matrix_order", order};
-    kvs_report_row(&run->bench->report, row);
 }
 
 bool kvs_case_products(kvs_bench *bench, const kvs_case *self, kvs_geometry *geometry)
@@ -180,22 +229,11 @@ bool kvs_case_products(kvs_bench *bench, const kvs_case *self, kvs_geometry *geo
                          geometry->bytes,
                          .link_gb_per_s = geometry->to_host_gb_per_s,
                          .verified = true};
-    kvs_bench_slot_init(&run.slot, geometry, &bench->device, 0);
-    run.slot.order.after = KVSTOW_AFTER_IDLE; /* The products are another conversation's work. */
-    kvs_conversation_init(&run.conversation, geometry, 0);
-    const kvs_pinned *scratch = &bench->patterns.scratch;
-    int order = scratch->bytes >= 32 * KVS_MIB ? 4096 : 1024;
-    run.finish_times = kvs_bench_allocate(MOST_BATCHES, sizeof *run.finish_times);
-    bool measured = kvs_products_open(&run.products, &bench->device, order, scratch) &&
-                    run.finish_times && kvs_use_store(bench, KVS_STORE_PLAIN) &&
-                    kvs_warm(bench, geometry->bytes) && measure(&run, &row.verified);
-    kvs_products_close(&run.products);
-    free(run.finish_times);
-    if (!measured)
+    if (!hold_contest(&run, geometry, &row.verified))
         return false;
-    report(&run, &row, &run.parks, order);
+    report(&run, &row, &run.typed.parks, &run.raw.parks);
     row.step = "resume";
     row.link_gb_per_s = geometry->to_device_gb_per_s;
-    report(&run, &row, &run.resumes, order);
+    report(&run, &row, &run.typed.resumes, &run.raw.resumes);
     return true;
 }
