@@ -10,21 +10,23 @@
 
 #include <string.h>
 
-/* Every element type and width of access, a full tile, tails, and a tile that would grow. */
+/* Every element type and width of access, a full tile of one run, pages, tails, and a tile that
+ * would grow. */
 static const struct sample {
     kvstow_element_type type;
     uint32_t pieces, runs, run_bytes;
     bool is_noise;
 } samples[] = {
-    {KVSTOW_ELEMENT_BFLOAT16, 2, 1, 16384, false},  {KVSTOW_ELEMENT_FLOAT16, 3, 12, 272, false},
-    {KVSTOW_ELEMENT_FLOAT32, 5, 7, 264, false},     {KVSTOW_ELEMENT_FLOAT8_E4M3, 17, 2, 260, false},
-    {KVSTOW_ELEMENT_FLOAT8_E5M2, 1, 9, 258, false}, {KVSTOW_ELEMENT_BFLOAT16, 1, 3, 333, true},
+    {KVSTOW_ELEMENT_BFLOAT16, 1, 1, 32768, false},   {KVSTOW_ELEMENT_BFLOAT16, 9, 1, 2048, false},
+    {KVSTOW_ELEMENT_FLOAT16, 3, 12, 272, false},     {KVSTOW_ELEMENT_FLOAT32, 5, 7, 264, false},
+    {KVSTOW_ELEMENT_FLOAT8_E4M3, 17, 2, 260, false}, {KVSTOW_ELEMENT_FLOAT8_E5M2, 1, 9, 258, false},
+    {KVSTOW_ELEMENT_BFLOAT16, 1, 3, 333, true},
 };
 
 enum {
     TILES = KVS_COUNT_OF(samples),
-    MOST_PIECES = 32,
-    AREA_BYTES = 68 << 10,
+    MOST_PIECES = 40,
+    AREA_BYTES = 84 << 10,
     GAP_BYTES = 16, /* After each run in the pages. No kernel may write there. */
     FILLER = 0xa5
 };

@@ -5,7 +5,7 @@
 #include <kvstow/backend.h>
 
 /* What a proof needs of pinned memory, and of device memory. */
-#define KVS_PROOF_BYTES ((uint64_t)640 << 10)
+#define KVS_PROOF_BYTES ((uint64_t)768 << 10)
 
 typedef struct kvs_proof {
     const kvstow_backend *backend;

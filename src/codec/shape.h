@@ -13,7 +13,9 @@
 #include <stdbool.h>
 
 #if defined(__CUDACC__) || defined(__HIP__)
-#define KVS_CODEC_INLINE static inline __host__ __device__
+#define KVS_CODEC_INLINE static constexpr __host__ __device__
+#elif defined(__cplusplus)
+#define KVS_CODEC_INLINE static constexpr
 #else
 #define KVS_CODEC_INLINE static inline
 #endif

@@ -46,16 +46,17 @@ static tables *tables_of(const launch *run)
     return (void *)run->tables->pinned;
 }
 
-/* Cuts the tile into pieces of one alignment, some of them of several runs. */
+/* Cuts the tile into pieces of one alignment, some of them of several runs, or leaves it whole. */
 static void draw_pieces(launch *run, size_t index, uint32_t unit)
 {
     kvstow_tile *tile = &tables_of(run)->tiles[index];
     kvstow_piece *piece = &tables_of(run)->pieces[tile->first_piece];
     uint32_t most = tile->raw_bytes >> test_random_between(&run->random, 0, 5);
+    uint32_t most_pieces = test_random_chance(&run->random, 25) ? 1 : MOST_PIECES;
     for (uint32_t done = 0; done < tile->raw_bytes; done += piece->bytes * piece->count, piece++) {
         uint32_t left = tile->raw_bytes - done, count = 1;
         uint32_t bytes = (uint32_t)test_random_between(&run->random, 1, most / unit + 1) * unit;
-        if (++tile->piece_count == MOST_PIECES || bytes > left)
+        if (++tile->piece_count == most_pieces || bytes > left)
             bytes = left;
         else
             count = (uint32_t)test_random_between(&run->random, 1, kvs_min(left / bytes, 3));
@@ -156,32 +157,92 @@ static void store_tile(launch *run, size_t index)
     tile->stored_bytes = (uint32_t)bytes;
 }
 
+/* Decodes the stored tiles, and returns how many the kernel and the CPU both refuse. */
+static size_t decode_as_the_cpu_does(launch *run, unsigned char *expected)
+{
+    unsigned char tile_bytes[KVS_TILE_BYTES];
+    size_t refused = 0;
+    memset(run->raw->pinned, 0xa5, run->raw->bytes);
+    memset(expected, 0xa5, run->raw->bytes);
+    const uint32_t *damaged = run_kernel(run, KVSTOW_TO_DEVICE);
+    for (size_t i = 0; i < TILES; i++) {
+        const kvstow_tile *tile = &tables_of(run)->tiles[i];
+        assert_int_equal(damaged[i],
+                         !kvs_tile_decode(run->stored->pinned + tile->stored_offset,
+                                          tile->stored_bytes, tile_bytes, tile->raw_bytes));
+        if (!damaged[i])
+            memcpy(expected + run->offsets[i], tile_bytes, tile->raw_bytes);
+        refused += damaged[i];
+    }
+    assert_true(memcmp(buffer_copy(run->raw, KVSTOW_TO_HOST), expected, run->raw->bytes) == 0);
+    return refused;
+}
+
 static void the_kernel_decodes_and_refuses_what_the_cpu_does(void **state)
 {
     (void)state;
     launch *run = make_launch();
     unsigned char *expected = test_allocate(run->raw->bytes, 1);
-    unsigned char *tile_bytes = test_allocate(KVS_TILE_BYTES, 1);
     size_t refused = 0;
     for (uint64_t round = test_setting("KVSTOW_TEST_ROUNDS", 1); round > 0; round--) {
         draw_tiles(run);
         for (size_t i = 0; i < TILES; i++)
             store_tile(run, i);
-        memset(run->raw->pinned, 0xa5, run->raw->bytes);
-        memset(expected, 0xa5, run->raw->bytes);
-        const uint32_t *damaged = run_kernel(run, KVSTOW_TO_DEVICE);
-        for (size_t i = 0; i < TILES; i++) {
-            const kvstow_tile *tile = &tables_of(run)->tiles[i];
-            assert_int_equal(damaged[i],
-                             !kvs_tile_decode(run->stored->pinned + tile->stored_offset,
-                                              tile->stored_bytes, tile_bytes, tile->raw_bytes));
-            if (!damaged[i])
-                memcpy(expected + run->offsets[i], tile_bytes, tile->raw_bytes);
-            refused += damaged[i];
-        }
-        assert_true(memcmp(buffer_copy(run->raw, KVSTOW_TO_HOST), expected, run->raw->bytes) == 0);
+        refused += decode_as_the_cpu_does(run, expected);
     }
     assert_true(refused > TILES / 10);
+}
+
+/* Full tiles that no encoder writes. Their unary ranks are so many zeros, and then so many ones. */
+static const struct extreme {
+    bool all_rare, is_sound; /* Otherwise no element is rare. */
+    uint32_t zeros, ones_per_element;
+    int more_ones;
+} extremes[] = {
+    {true, true, 0, 1, 0},    {true, true, 254, 1, 0}, {true, false, 255, 1, 0},
+    {true, false, 256, 1, 0}, {true, false, 0, 1, -1}, {true, false, 0, 1, 1},
+    {true, false, 0, 0, 0},   {true, false, 0, 5, 0},  {false, true, 0, 0, 0},
+    {false, false, 0, 1, 0},  {false, false, 0, 4, 0}, {false, false, 999, 0, 1},
+};
+
+static void store_extreme(launch *run, size_t index, const struct extreme *extreme)
+{
+    uint32_t type = KVSTOW_ELEMENT_BFLOAT16 + index % KVSTOW_ELEMENT_FLOAT8_E5M2;
+    kvs_tile_shape shape = kvs_shape_of_tile(type, KVS_TILE_BYTES);
+    kvstow_tile *tile = &tables_of(run)->tiles[index];
+    *tile = (kvstow_tile){.first_piece = (uint32_t)index * MOST_PIECES,
+                          .raw_bytes = KVS_TILE_BYTES,
+                          .stored_offset = (uint32_t)index * KVS_TILE_BYTES,
+                          .stored_bytes = KVS_TILE_BYTES - KVS_TILE_ALIGNMENT};
+    run->offsets[index] = index * SLOT_BYTES;
+    draw_pieces(run, index, KVS_TILE_ALIGNMENT);
+
+    unsigned char *stored = run->stored->pinned + tile->stored_offset;
+    uint32_t unary_at = shape.rare_at + UINT8_MAX;
+    test_random_fill(&run->random, stored, unary_at);
+    stored[KVS_TILE_TYPE_AT] = (unsigned char)type;
+    stored[KVS_TILE_RARE_COUNT_AT] = UINT8_MAX;
+    memset(stored + shape.rank_planes_at, extreme->all_rare ? 0xff : 0,
+           2 * (size_t)shape.plane_bytes);
+    memset(stored + unary_at, 0, KVS_TILE_BYTES - unary_at);
+    uint32_t ones = extreme->ones_per_element * shape.elements + (uint32_t)extreme->more_ones;
+    uint64_t end = kvs_min(8 * unary_at + extreme->zeros + ones, 8 * (uint64_t)tile->stored_bytes);
+    for (uint32_t bit = 8 * unary_at + extreme->zeros; bit < end; bit++)
+        stored[bit / 8] |= (unsigned char)(1 << bit % 8);
+}
+
+static void the_kernel_counts_rare_elements_up_to_a_whole_tile_and_beyond(void **state)
+{
+    (void)state;
+    launch *run = make_launch();
+    size_t damaged = 0;
+    memset(tables_of(run), 0, sizeof(tables));
+    for (size_t i = 0; i < TILES; i++) {
+        const struct extreme *extreme = &extremes[i % COUNT_OF(extremes)];
+        store_extreme(run, i, extreme);
+        damaged += !extreme->is_sound;
+    }
+    assert_int_equal(decode_as_the_cpu_does(run, test_allocate(run->raw->bytes, 1)), damaged);
 }
 
 int run_codec_tests(void)
@@ -189,6 +250,7 @@ int run_codec_tests(void)
     const struct CMUnitTest tests[] = {
         CONFORMANCE_TEST(the_kernel_writes_the_bytes_that_the_cpu_writes),
         CONFORMANCE_TEST(the_kernel_decodes_and_refuses_what_the_cpu_does),
+        CONFORMANCE_TEST(the_kernel_counts_rare_elements_up_to_a_whole_tile_and_beyond),
     };
     return subject.backend->codec_launch ? cmocka_run_group_tests(tests, NULL, NULL) : 0;
 }

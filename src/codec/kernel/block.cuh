@@ -33,6 +33,14 @@ struct raw_tile {
         auto *bytes = reinterpret_cast<unsigned char *>(vectors);
         return *reinterpret_cast<Word *>(bytes + (offset ^ (offset >> 3 & 0x70)));
     }
+
+    /* The vector at `offset + within + ahead`, with less arithmetic if the last two are constants.
+     * `within` is below 128 and shares no bit with `offset`. `ahead` is a multiple of 1,024. */
+    __device__ uint4 &vector(unsigned offset, unsigned within, unsigned ahead = 0)
+    {
+        auto *bytes = reinterpret_cast<unsigned char *>(vectors) + ahead;
+        return *reinterpret_cast<uint4 *>(bytes + (offset ^ (offset >> 3 & 0x70) ^ within));
+    }
 };
 
 /* ---- Gathering and scattering -------------------------------------------------------------- */
@@ -65,37 +73,49 @@ __device__ void move_words(const kvstow_piece &piece, raw_tile &tile, unsigned l
     }
 }
 
-/* For one run that the lanes divide evenly, as most pages are. A full tile is then a single round
- * of accesses, and memory's latency is paid once. */
 constexpr unsigned round_vectors = thread_bytes / sizeof(uint4);
 
+/* `ours` gives the vector in the tile that lies so many bytes after the lane's first. */
+template <bool Gathering, typename Ours>
+__device__ void move_round(uint64_t address, unsigned lanes, Ours ours)
+{
+    uint4 *const theirs = reinterpret_cast<uint4 *>(address);
+    uint4 values[round_vectors];
+#pragma unroll
+    for (unsigned i = 0; i < round_vectors; i++)
+        values[i] = Gathering ? load_once(theirs + i * lanes) : *ours(i * lanes * sizeof(uint4));
+#pragma unroll
+    for (unsigned i = 0; i < round_vectors; i++) {
+        if (Gathering)
+            *ours(i * lanes * sizeof(uint4)) = values[i];
+        else
+            store_once(theirs + i * lanes, values[i]);
+    }
+}
+
+/* For one run that the lanes divide evenly, as most pages are. A full tile is then a single round
+ * of accesses, and memory's latency is paid once. */
 template <bool Gathering>
 __device__ void move_rounds(const kvstow_piece &piece, raw_tile &tile, unsigned lane,
                             unsigned lanes)
 {
-    const unsigned step = lanes * sizeof(uint4);
 #pragma unroll 1
-    for (unsigned at = lane * sizeof(uint4); at < piece.bytes; at += round_vectors * step) {
-        uint4 *const theirs = reinterpret_cast<uint4 *>(piece.address + at);
-        uint4 values[round_vectors];
-#pragma unroll
-        for (unsigned i = 0; i < round_vectors; i++)
-            values[i] = Gathering ? load_once(theirs + i * lanes)
-                                  : tile.at<uint4>(piece.packed_offset + at + i * step);
-#pragma unroll
-        for (unsigned i = 0; i < round_vectors; i++) {
-            if (Gathering)
-                tile.at<uint4>(piece.packed_offset + at + i * step) = values[i];
-            else
-                store_once(theirs + i * lanes, values[i]);
-        }
-    }
+    for (unsigned at = lane * sizeof(uint4); at < piece.bytes; at += lanes * thread_bytes)
+        move_round<Gathering>(piece.address + at, lanes, [&](unsigned ahead) {
+            return &tile.at<uint4>(piece.packed_offset + at + ahead);
+        });
 }
 
-/* The block splits into teams, and each takes one piece at a time. */
+/* The block splits into teams, and each takes one piece at a time. A tile that is one run needs
+ * none of their arithmetic. */
 template <bool Gathering>
 __device__ void move_pieces(const kvstow_piece *pieces, unsigned count, raw_tile &tile)
 {
+    if (count == 1 && ((pieces->bytes ^ KVS_TILE_BYTES) | pieces->address % sizeof(uint4)) == 0) {
+        const unsigned at = threadIdx.x * sizeof(uint4);
+        return move_round<Gathering>(pieces->address + at, threads,
+                                     [&](unsigned ahead) { return &tile.vector(at, 0, ahead); });
+    }
     const unsigned team_bits = min(32 - __clz(count - 1), 4), lanes = threads >> team_bits;
     const unsigned lane = threadIdx.x & (lanes - 1);
     for (unsigned i = threadIdx.x >> (8 - team_bits); i < count; i += 1 << team_bits) {
@@ -126,10 +146,8 @@ __device__ inline unsigned sum_before(unsigned value, unsigned (&sums)[warps], u
     const unsigned lane = threadIdx.x % warp_threads, warp = threadIdx.x / warp_threads;
     unsigned sum = value;
 #pragma unroll
-    for (unsigned step = 1; step < warp_threads; step *= 2) {
-        const unsigned other = shuffle_up(sum, step);
-        sum += lane >= step ? other : 0;
-    }
+    for (unsigned step = 1; step < warp_threads; step *= 2)
+        sum = add_earlier(sum, step);
     if (lane == warp_threads - 1)
         sums[warp] = sum;
     __syncthreads();
@@ -173,7 +191,8 @@ template <unsigned Bytes, bool Sorting> __device__ void transpose(const unsigned
     }
 }
 
-/* Sixteen elements, sorted: for each four, a word of each byte plane and then their top bytes. */
+/* Sixteen elements, sorted: for each four, a word of each byte plane and then their top bytes. A
+ * wide exponent is turned there: its lowest bit is the byte's highest. */
 template <unsigned Bytes> struct sixteen {
     unsigned words[4][Bytes];
 
@@ -182,42 +201,46 @@ template <unsigned Bytes> struct sixteen {
         return words[four][Bytes - 1];
     }
 
+    /* Between a wide type's two highest bytes, the sign and the exponent's lowest bit trade places.
+     */
+    __device__ void trade(unsigned four)
+    {
+        if constexpr (Bytes > 1) {
+            const unsigned rest = words[four][Bytes - 2];
+            words[four][Bytes - 2] = blend(rest, top(four), 0x80 * every_byte);
+            top(four) = blend(top(four), rest, 0x80 * every_byte);
+        }
+    }
+
     __device__ void load(raw_tile &tile, unsigned offset, bool wide)
     {
         uint4 vectors[Bytes];
 #pragma unroll
         for (unsigned i = 0; i < Bytes; i++)
-            vectors[i] = tile.at<uint4>(offset + i * sizeof(uint4));
+            vectors[i] = tile.vector(offset, i * sizeof(uint4));
 #pragma unroll
         for (unsigned four = 0; four < 4; four++) {
             transpose<Bytes, true>(reinterpret_cast<unsigned *>(vectors) + four * Bytes,
                                    words[four]);
-            if (Bytes > 1 && wide) {
-                unsigned &rest = words[four][Bytes > 1 ? Bytes - 2 : 0];
-                const unsigned high = top(four);
-                top(four) = (high << 1 & ~every_byte) | (rest >> 7 & every_byte);
-                rest = (high & 0x80 * every_byte) | (rest & 0x7f * every_byte);
-            }
+            if (wide)
+                trade(four);
         }
     }
 
-    __device__ void store(raw_tile &tile, unsigned offset, bool wide)
+    /* The offsets are those of raw_tile::vector. */
+    __device__ void store(raw_tile &tile, unsigned offset, unsigned within, bool wide)
     {
         uint4 vectors[Bytes];
 #pragma unroll
         for (unsigned four = 0; four < 4; four++) {
-            if (Bytes > 1 && wide) {
-                unsigned &rest = words[four][Bytes > 1 ? Bytes - 2 : 0];
-                const unsigned exponent = top(four);
-                top(four) = (rest & 0x80 * every_byte) | (exponent >> 1 & 0x7f * every_byte);
-                rest = (exponent << 7 & 0x80 * every_byte) | (rest & 0x7f * every_byte);
-            }
+            if (wide)
+                trade(four);
             transpose<Bytes, false>(words[four],
                                     reinterpret_cast<unsigned *>(vectors) + four * Bytes);
         }
 #pragma unroll
         for (unsigned i = 0; i < Bytes; i++)
-            tile.at<uint4>(offset + i * sizeof(uint4)) = vectors[i];
+            tile.vector(offset, within + i * sizeof(uint4)) = vectors[i];
     }
 };
 
@@ -239,10 +262,13 @@ __device__ void write_plane(unsigned char *plane, const unsigned (&words)[Words]
     reinterpret_cast<word_group<Words> *>(plane)[threadIdx.x] = part;
 }
 
-template <unsigned Bytes> __device__ unsigned read_plane(const unsigned char *plane, unsigned word)
+template <unsigned Words>
+__device__ void read_plane(const unsigned char *plane, unsigned (&words)[Words])
 {
-    return __ldg(reinterpret_cast<const unsigned *>(plane) + threadIdx.x * thread_words<Bytes> +
-                 word);
+    const auto part = reinterpret_cast<const word_group<Words> *>(plane)[threadIdx.x];
+#pragma unroll
+    for (unsigned i = 0; i < Words; i++)
+        words[i] = part.words[i];
 }
 
 /* The top byte's bits that are no exponent: the mantissa's, and then the sign. */

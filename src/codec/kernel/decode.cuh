@@ -1,5 +1,8 @@
 /* The kernel that decodes and scatters. A block takes one tile. It trusts nothing in it, refuses
- * what the CPU's coders refuse, and then writes nothing to the engine's pages. */
+ * what the CPU's coders refuse, and then writes nothing to the engine's pages.
+ *
+ * First the block turns the unary ranks into a list of exponents. Then a thread needs no branch for
+ * its elements: one instruction picks four exponents from that list and the common ones. */
 #ifndef KVS_CODEC_KERNEL_DECODE_CUH
 #define KVS_CODEC_KERNEL_DECODE_CUH
 
@@ -9,165 +12,274 @@ namespace codec
 {
 
 struct decoder {
-    raw_tile raw;
-    unsigned unary[ending_words];
-    unsigned ones_before[threads]; /* Before each thread's share of `unary`. */
-    unsigned char table[threads];
-    unsigned sums[2][warps];
+    union {
+        /* The exponents of the rare elements, a byte each, until the raw tile takes their place.
+         * Readers look up to three words ahead. */
+        unsigned rare[KVS_TILE_BYTES / 4 + 4];
+        raw_tile raw;
+    };
+    unsigned choices[threads];    /* See choice_of_ranks. */
+    unsigned char table[threads]; /* The rare exponents, from the last place to the first. */
+    unsigned sums[warps];
 };
 
-/* Reads unary ranks, starting from any of them. There must be as many as are asked for. */
-struct unary_reader {
+/* ---- Unary ranks --------------------------------------------------------------------------- */
+
+/* A tile's unary ranks as aligned words, and this thread's share of those. */
+struct unary_words {
     const unsigned *words;
-    unsigned index, left; /* The current word, and its ones that have not been read. */
-    unsigned start;       /* The bit at which the next rank starts. */
+    unsigned skipped_bits; /* Of the first word, which belong to what lies before. */
+    unsigned first, end;
 
-    __device__ unary_reader(const decoder &shared, unsigned share_words, unsigned first_bit,
-                            unsigned skipped)
-        : words(shared.unary), index(0), left(shared.unary[0]), start(first_bit)
+    __device__ unary_words(const unsigned char *stored, unsigned at, unsigned stored_bytes)
+        : words(reinterpret_cast<const unsigned *>(stored) + at / 4), skipped_bits(at % 4 * 8)
     {
-        if (skipped == 0)
-            return;
-        unsigned share = 0;
-#pragma unroll
-        for (unsigned step = threads / 2; step; step /= 2)
-            share += shared.ones_before[share + step] < skipped ? step : 0;
-        skipped -= shared.ones_before[share];
-        for (index = share * share_words; __popc(words[index]) < skipped; index++)
-            skipped -= __popc(words[index]);
-        for (left = words[index]; skipped > 1; skipped--)
-            left &= left - 1;
-        next();
+        const unsigned count = stored_bytes / 4 - at / 4, share = (count + threads - 1) / threads;
+        first = threadIdx.x * share;
+        end = min(first + share, count);
     }
 
-    __device__ unsigned next()
+    __device__ unsigned operator[](unsigned i) const
     {
-        while (!left)
-            left = words[++index];
-        const unsigned before = start;
-        start = index * 32 + __ffs(left);
-        left &= left - 1;
-        return start - before - 1;
+        return __ldg(words + i) & ~0u << (i ? 0 : skipped_bits);
+    }
+
+    /* Two words at a time, so that a usual share needs one trip to memory. */
+    __device__ unsigned count_ones() const
+    {
+        unsigned ones = 0;
+#pragma unroll 1
+        for (unsigned i = first; i < end; i += 2)
+            ones += __popc((*this)[i]) + (i + 1 < end ? __popc((*this)[i + 1]) : 0);
+        return ones;
+    }
+
+    /* The zeros that come right before the share. */
+    __device__ unsigned zeros_before() const
+    {
+#pragma unroll 1
+        for (unsigned i = first; i > 0; i--) {
+            if (const unsigned word = (*this)[i - 1])
+                return 32 * (first - i) + __clz(word);
+        }
+        return 32 * first - skipped_bits;
     }
 };
 
-/* Writes 32 elements of the thread, with zero for each rare exponent. */
-template <unsigned Bytes>
-__device__ void join_planes(decoder &shared, const kvs_tile_shape &shape,
-                            const unsigned char *stored, unsigned common, unsigned word,
-                            unsigned low, unsigned high)
+/* Writes, backwards from `end`, an exponent for each of the word's ones but the lowest. The zeros
+ * below a one give its exponent's place in the table. Returns the highest place. */
+__device__ inline unsigned expand_word(const decoder &shared, unsigned word, unsigned char *end)
 {
-    const unsigned element = threadIdx.x * (thread_bytes / Bytes) + word * 32;
-    sixteen<Bytes> halves[2];
-#pragma unroll
-    for (unsigned half = 0; half < 2; half++) {
-        auto &words = halves[half].words;
-#pragma unroll
-        for (unsigned byte = 0; byte + 1 < Bytes; byte++) {
-            const uint4 rest = __ldg(reinterpret_cast<const uint4 *>(
-                stored + KVS_TILE_HEADER_BYTES + byte * shape.elements + element + half * 16));
-            words[0][byte] = rest.x, words[1][byte] = rest.y;
-            words[2][byte] = rest.z, words[3][byte] = rest.w;
-        }
-#pragma unroll
-        for (unsigned four = 0; four < 4; four++) {
-            const unsigned at = half * 16 + four * 4;
-            const unsigned ranks = spread_bits(low >> at) + 2 * spread_bits(high >> at);
-            const unsigned nibbles = permute(ranks | ranks >> 4, 0, 0x20);
-            halves[half].top(four) = permute(common, 0, nibbles);
-        }
-    }
+    constexpr int step = 4;
+    const unsigned char *table = shared.table + threads - 32;
+    unsigned lowest = 31;
+    /* Each one is shifted out at the top, so that its zeros lead. */
+    word = __funnelshift_r(0, word, highest_bit(word));
 #pragma unroll 1
-    for (unsigned plane = 0; plane < bit_plane_count(shape); plane++) {
-        const unsigned bits =
-            read_plane<Bytes>(stored + shape.bit_planes_at + plane * shape.plane_bytes, word);
+    for (; word; end -= step) {
+        unsigned char exponents[step];
+        bool found[step];
 #pragma unroll
-        for (unsigned four = 0; four < 8; four++)
-            halves[four / 4].top(four % 4) |= spread_bits(bits >> four * 4)
-                                              << bit_of_plane(shape, plane);
+        for (int i = 0; i < step; i++) {
+            const int bit = highest_bit(word);
+            found[i] = word != 0;
+            exponents[i] = table[bit]; /* A bit of -1 is still inside. */
+            lowest = min(lowest, unsigned(bit));
+            word = __funnelshift_r(0, word, bit);
+        }
+#pragma unroll
+        for (int i = 0; i < step; i++) {
+            if (found[i])
+                end[-1 - i] = exponents[i];
+        }
     }
-#pragma unroll
-    for (unsigned half = 0; half < 2; half++)
-        halves[half].store(shared.raw, (element + half * 16) * Bytes, shape.exponent_mask == 0xff);
+    return 31 - lowest;
 }
 
-/* Puts in the exponents of the marked ones among 32 elements. Returns the highest rank that it
- * read. */
-template <unsigned Bytes>
-__device__ unsigned add_rare(decoder &shared, const kvs_tile_shape &shape, unary_reader &reader,
-                             unsigned first, unsigned marks)
+/* Writes an exponent for each one of the share, from `rare[at]` on. Returns the highest place. */
+__device__ inline unsigned expand_share(decoder &shared, const unary_words &unary, unsigned at)
 {
-    unsigned highest = 0;
-    for (unsigned left = __brev(marks); left;) {
-        const unsigned element = __clz(left), place = reader.next();
-        const unsigned exponent = shared.table[place % threads], at = first + element * Bytes;
-        left ^= 0x80000000u >> element;
-        highest = max(highest, place);
-        if constexpr (Bytes == 1)
-            shared.raw.at<unsigned char>(at) |= exponent;
-        else
-            shared.raw.at<unsigned short>(at + Bytes - 2) |= exponent << exponent_shift(shape);
+    auto *rare = reinterpret_cast<unsigned char *>(shared.rare);
+    unsigned zeros = unary.zeros_before(), highest = 0;
+#pragma unroll 1
+    for (unsigned i = unary.first; i < unary.end; i++) {
+        const unsigned word = unary[i];
+        if (word) {
+            const unsigned place = zeros + __ffs(word) - 1;
+            rare[at] = shared.table[~place % threads];
+            at += __popc(word);
+            highest = max(max(highest, place), expand_word(shared, word, rare + at));
+        }
+        zeros = __clz(word) + (word ? 0 : zeros);
     }
     return highest;
 }
 
-/* Loads the unary ranks, and counts the ones in this thread's share of them. */
-__device__ inline unsigned load_unary(decoder &shared, const unsigned char *stored, unsigned at,
-                                      unsigned word_count, unsigned share_words)
+/* ---- Rank planes --------------------------------------------------------------------------- */
+
+/* `bits` has four elements' low rank bits, and above those their high ones. Returns the selector
+ * that picks their exponents from the common ones and the next four rare ones. Its top byte says by
+ * how many bits they move on in the list. */
+__device__ inline unsigned choice_of_ranks(unsigned bits)
 {
-    const unsigned *words = reinterpret_cast<const unsigned *>(stored) + at / 4;
-    const unsigned first = threadIdx.x * share_words;
-    unsigned ones = 0;
-    for (unsigned i = first; i < min(first + share_words, word_count); i++) {
-        shared.unary[i] = __ldg(words + i) & (i ? ~0u : ~0u << at % 4 * 8);
-        ones += __popc(shared.unary[i]);
-    }
-    return ones;
+    const unsigned low = spread_bits(bits), high = spread_bits(bits >> 4);
+    const unsigned rare = low & high, rare_so_far = rare * every_byte;
+    const unsigned picks = low + 2 * high + (rare_so_far & rare * 0xff);
+    return permute(picks | picks >> 4, 8 * rare_so_far, 0x7420);
 }
 
-/* Whether this thread found the tile sound. */
-template <unsigned Bytes>
-__device__ bool decode_coded(decoder &shared, const kvstow_tile &tile, const kvs_tile_shape &shape,
-                             const unsigned char *stored, uint2 header)
+/* ---- The tile ------------------------------------------------------------------------------ */
+
+template <unsigned Type> constexpr unsigned type_bytes = kvs_shape_of_tile(Type, 0).element_bytes;
+
+template <unsigned Value> struct constant {
+    static constexpr unsigned value = Value;
+};
+
+/* Calls `work` with the type as a constant, and so has it compiled for each. False if that is not
+ * coded. */
+template <unsigned Type = KVSTOW_ELEMENT_BFLOAT16, typename Work>
+__device__ bool with_type(unsigned type, Work work)
 {
-    const unsigned table_count = header.y & 0xff, unary_at = shape.rare_at + table_count;
-    if (unary_at > tile.stored_bytes)
+    if constexpr (type_bytes<Type> == 0)
         return false;
-    unsigned marks[thread_words<Bytes>] = {}, rare = 0;
-    if (threadIdx.x * thread_bytes < shape.elements * Bytes) {
-        const unsigned common = header.x >> 8 & shape.exponent_mask * every_byte;
-        const unsigned char *planes = stored + shape.rank_planes_at;
+    else
+        return type == Type ? work(constant<Type>()) : with_type<Type + 1>(type, work);
+}
+
+/* Four exponents as sixteen::store takes them. */
+__device__ inline unsigned turn_exponents(const kvs_tile_shape &shape, unsigned fours)
+{
+    return shape.exponent_mask == 0xff ? blend(fours >> 1, fours << 7, 0x80 * every_byte)
+                                       : fours & shape.exponent_mask * every_byte;
+}
+
+/* A thread's elements. */
+template <unsigned Bytes> struct elements {
+    static constexpr unsigned words = thread_words<Bytes>;
+    sixteen<Bytes> parts[2 * words];
+
+    __device__ unsigned &top(unsigned four)
+    {
+        return parts[four / 4].top(four % 4);
+    }
+
+    __device__ void read_byte_planes(const kvs_tile_shape &shape, const unsigned char *stored)
+    {
 #pragma unroll
-        for (unsigned word = 0; word < thread_words<Bytes>; word++) {
-            const unsigned low = read_plane<Bytes>(planes, word);
-            const unsigned high = read_plane<Bytes>(planes + shape.plane_bytes, word);
-            join_planes<Bytes>(shared, shape, stored, common, word, low, high);
-            marks[word] = low & high;
-            rare += __popc(marks[word]);
+        for (unsigned byte = 0; byte + 1 < Bytes; byte++) {
+            const uint4 *plane = reinterpret_cast<const uint4 *>(stored + KVS_TILE_HEADER_BYTES +
+                                                                 byte * shape.elements) +
+                                 threadIdx.x * 2 * words;
+#pragma unroll
+            for (unsigned part = 0; part < 2 * words; part++) {
+                const uint4 rest = __ldg(plane + part);
+                auto &fours = parts[part].words;
+                fours[0][byte] = rest.x, fours[1][byte] = rest.y;
+                fours[2][byte] = rest.z, fours[3][byte] = rest.w;
+            }
         }
     }
+
+    /* The exponents of 32 elements. `bit` is where their rare ones start, and moves on. */
+    __device__ void pick_exponents(decoder &shared, unsigned common, unsigned word, unsigned low,
+                                   unsigned high, unsigned &bit)
+    {
+        constexpr unsigned nibbles = 0x0f * every_byte;
+        const unsigned even = blend(high << 4, low, nibbles), odd = blend(high, low >> 4, nibbles);
+#pragma unroll
+        for (unsigned eight = 0; eight < 4; eight++) {
+            const unsigned first = word_by_byte(shared.choices, even, eight);
+            const unsigned second = word_by_byte(shared.choices, odd, eight);
+            const unsigned *rare = shared.rare + bit / 32;
+            const unsigned near = __funnelshift_r(rare[0], rare[1], bit);
+            const unsigned far = __funnelshift_r(rare[1], rare[2], bit);
+            top(8 * word + 2 * eight) = permute(common, near, first);
+            top(8 * word + 2 * eight + 1) =
+                permute(common, __funnelshift_rc(near, far, first >> 24), second);
+            bit += (first >> 24) + (second >> 24);
+        }
+    }
+
+    __device__ void add_bit_planes(const kvs_tile_shape &shape, const unsigned char *stored)
+    {
+#pragma unroll 1
+        for (unsigned plane = 0; plane < bit_plane_count(shape); plane++) {
+            unsigned bits[words];
+            read_plane(stored + shape.bit_planes_at + plane * shape.plane_bytes, bits);
+#pragma unroll
+            for (unsigned four = 0; four < 8 * words; four++)
+                top(four) += spread_bits(bits[four / 8] >> four % 8 * 4)
+                             << bit_of_plane(shape, plane);
+        }
+    }
+
+    __device__ void store(raw_tile &raw, bool wide)
+    {
+#pragma unroll
+        for (unsigned part = 0; part < 2 * words; part++)
+            parts[part].store(raw, threadIdx.x * thread_bytes, part * 16 * Bytes, wide);
+    }
+};
+
+/* One sum counts both the unary ranks' ones, in so many bits, and above them the rare elements. */
+constexpr unsigned ones_bits = 17;
+static_assert(32 * ending_words < 1 << ones_bits && KVS_TILE_BYTES <= 1 << (32 - ones_bits),
+              "only the sum over all threads can overflow, and only its rare elements");
+
+/* Whether this thread found the tile sound. */
+template <unsigned Type>
+__device__ bool decode_coded(decoder &shared, const kvstow_tile &tile, const unsigned char *stored,
+                             uint2 header)
+{
+    constexpr unsigned Bytes = type_bytes<Type>, words = thread_words<Bytes>;
+    const kvs_tile_shape shape = kvs_shape_of_tile(Type, tile.raw_bytes);
+    const unsigned table_count = header.y & 0xff, unary_at = shape.rare_at + table_count;
+    if (!shape.elements || unary_at > tile.stored_bytes)
+        return false;
+    const bool has_elements = threadIdx.x * thread_bytes < shape.elements * Bytes;
+    unsigned low[words] = {}, high[words] = {}, rare = 0;
+    if (has_elements) {
+        read_plane(stored + shape.rank_planes_at, low);
+        read_plane(stored + shape.rank_planes_at + shape.plane_bytes, high);
+    }
+    const unsigned exponent =
+        threadIdx.x < table_count ? __ldg(stored + shape.rare_at + threadIdx.x) : 0;
+    const unary_words unary(stored, unary_at, tile.stored_bytes);
+    const unsigned ones = unary.count_ones();
+    shared.table[threads - 1 - threadIdx.x] = turn_exponents(shape, exponent);
+#pragma unroll
+    for (unsigned word = 0; word < words; word++)
+        rare += __popc(low[word] & high[word]);
+
+    unsigned all;
+    const unsigned before = sum_before(rare << ones_bits | ones, shared.sums, all);
+    const unsigned all_ones = all % (1 << ones_bits), rare_before = before >> ones_bits;
+    if (all_ones > shape.elements)
+        return false;
+    /* The last thread alone knows how many elements are rare. */
+    bool sound = threadIdx.x < threads - 1 || rare_before + rare == all_ones;
+    if (ones)
+        sound &= expand_share(shared, unary, before % (1 << ones_bits)) < table_count;
+    __syncthreads();
+
+    elements<Bytes> mine;
+    if (has_elements) {
+        const unsigned common = turn_exponents(shape, header.x >> 8);
+        unsigned bit = 8 * rare_before;
+#pragma unroll
+        for (unsigned word = 0; word < words; word++)
+            mine.pick_exponents(shared, common, word, low[word], high[word], bit);
+        mine.read_byte_planes(shape, stored);
+        mine.add_bit_planes(shape, stored);
+    }
+    __syncthreads();
+    if (has_elements)
+        mine.store(shared.raw, shape.exponent_mask == 0xff);
+#pragma unroll 1
     for (unsigned i = threadIdx.x; i < shape.tail_bytes; i += threads)
         shared.raw.at<unsigned char>(shape.elements * Bytes + i) = stored[shape.tail_at + i];
-    shared.table[threadIdx.x] =
-        threadIdx.x < table_count ? stored[shape.rare_at + threadIdx.x] & shape.exponent_mask : 0;
-
-    const unsigned word_count = tile.stored_bytes / 4 - unary_at / 4;
-    const unsigned share_words = (word_count + threads - 1) / threads;
-    unsigned all_ones, all_rare;
-    shared.ones_before[threadIdx.x] = sum_before(
-        load_unary(shared, stored, unary_at, word_count, share_words), shared.sums[0], all_ones);
-    const unsigned rare_before = sum_before(rare, shared.sums[1], all_rare);
-    if (all_ones != all_rare || rare == 0)
-        return all_ones == all_rare;
-
-    unary_reader reader(shared, share_words, unary_at % 4 * 8, rare_before);
-    unsigned highest = 0;
-#pragma unroll
-    for (unsigned word = 0; word < thread_words<Bytes>; word++)
-        highest = max(highest,
-                      add_rare<Bytes>(shared, shape, reader,
-                                      threadIdx.x * thread_bytes + word * 32 * Bytes, marks[word]));
-    return highest < table_count;
+    return sound;
 }
 
 __device__ inline bool decode_tile(decoder &shared, const kvstow_tile &tile,
@@ -176,6 +288,7 @@ __device__ inline bool decode_tile(decoder &shared, const kvstow_tile &tile,
     if (tile.raw_bytes > KVS_TILE_BYTES || tile.stored_bytes > tile.raw_bytes)
         return false;
     if (tile.stored_bytes == tile.raw_bytes) {
+#pragma unroll 4
         for (unsigned at = threadIdx.x * sizeof(uint4); at < tile.raw_bytes;
              at += threads * sizeof(uint4))
             shared.raw.at<uint4>(at) = __ldg(reinterpret_cast<const uint4 *>(stored + at));
@@ -184,16 +297,15 @@ __device__ inline bool decode_tile(decoder &shared, const kvstow_tile &tile,
     if (tile.stored_bytes < KVS_TILE_HEADER_BYTES || tile.stored_bytes % KVS_TILE_ALIGNMENT)
         return false;
     const uint2 header = __ldg(reinterpret_cast<const uint2 *>(stored));
-    const kvs_tile_shape shape = kvs_shape_of_tile(header.x & 0xff, tile.raw_bytes);
-    return shape.elements &&
-           (shape.element_bytes == 2   ? decode_coded<2>(shared, tile, shape, stored, header)
-            : shape.element_bytes == 1 ? decode_coded<1>(shared, tile, shape, stored, header)
-                                       : decode_coded<4>(shared, tile, shape, stored, header));
+    shared.choices[threadIdx.x] = choice_of_ranks(threadIdx.x);
+    return with_type(header.x & 0xff, [&](auto type) {
+        return decode_coded<type.value>(shared, tile, stored, header);
+    });
 }
 
 } // namespace codec
 
-extern "C" __global__ void KVS_LAUNCH_BOUNDS(KVS_CODEC_BLOCK_THREADS, 4)
+extern "C" __global__ void KVS_LAUNCH_BOUNDS(KVS_CODEC_BLOCK_THREADS, 5)
     kvstow_decode(const kvstow_codec_work work)
 {
     __shared__ codec::decoder shared;

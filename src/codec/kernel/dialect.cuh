@@ -11,7 +11,7 @@
 namespace gpu
 {
 
-constexpr unsigned warp_threads = 32;
+constexpr unsigned warp_threads = 32, prefetch_bytes = 128;
 
 #ifdef __CUDACC__
 
@@ -26,6 +26,12 @@ template <typename Word> __device__ Word load_once(const Word *word)
 template <typename Word> __device__ void store_once(Word *word, Word value)
 {
     __stcs(word, value);
+}
+
+/* Starts to bring the prefetch_bytes around an address into the cache. */
+__device__ inline void prefetch(uint64_t address)
+{
+    asm volatile("prefetch.L2 [%0];" : : "l"(address));
 }
 
 /* For a word through which one running block tells another something. */
@@ -51,16 +57,40 @@ __device__ inline unsigned number_by_start(uint32_t *, unsigned &number)
     return blockIdx.x;
 }
 
-/* All threads of the warp must come to a shuffle. */
-__device__ inline unsigned shuffle_up(unsigned value, unsigned step)
+/* Adds the value of the thread that is `step` before this one in the warp, if there is one. All of
+ * the warp must come here. */
+__device__ inline unsigned add_earlier(unsigned value, unsigned step)
 {
-    return __shfl_up_sync(~0u, value, step, warp_threads);
+    asm volatile("{ .reg .u32 other; .reg .pred found;"
+                 "shfl.sync.up.b32 other|found, %0, %1, 0, 0xffffffff;"
+                 "@found add.u32 %0, %0, other; }"
+                 : "+r"(value)
+                 : "r"(step));
+    return value;
 }
 
 /* Each of the selector's four lowest nibbles picks one of the eight bytes of `high` and `low`. */
 __device__ inline unsigned permute(unsigned low, unsigned high, unsigned selector)
 {
-    return __byte_perm(low, high, selector);
+    unsigned picked; /* __byte_perm would spend an instruction on keeping the nibbles below 8. */
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(low), "r"(high), "r"(selector));
+    return picked;
+}
+
+/* The bits of `other` where the mask has ones, and elsewhere those of `bits`. With a constant mask
+ * the compiler would take two instructions. */
+__device__ inline unsigned blend(unsigned bits, unsigned other, unsigned mask)
+{
+    asm("lop3.b32 %0, %0, %1, %2, 0xd8;" : "+r"(bits) : "r"(other), "r"(mask));
+    return bits;
+}
+
+/* -1 if there is none. */
+__device__ inline int highest_bit(unsigned word)
+{
+    int bit;
+    asm("bfind.u32 %0, %1;" : "=r"(bit) : "r"(word));
+    return bit;
 }
 
 /* The table's word that one of four bytes numbers. A dot product gives its address in one step. */
@@ -92,6 +122,10 @@ template <typename Word> __device__ void store_once(Word *word, Word value)
     *word = value;
 }
 
+__device__ inline void prefetch(uint64_t)
+{
+}
+
 /* Some GPUs are several dies, each with a cache of its own. */
 __device__ inline uint32_t load_shared_by_blocks(const uint32_t *word)
 {
@@ -111,9 +145,10 @@ __device__ inline unsigned number_by_start(uint32_t *counter, unsigned &number)
     return number;
 }
 
-__device__ inline unsigned shuffle_up(unsigned value, unsigned step)
+__device__ inline unsigned add_earlier(unsigned value, unsigned step)
 {
-    return __shfl_up(value, step, warp_threads);
+    const unsigned other = __shfl_up(value, step, warp_threads);
+    return threadIdx.x % warp_threads >= step ? value + other : value;
 }
 
 /* HIP's own __byte_perm goes through an array. The instruction takes a byte for each choice. */
@@ -121,6 +156,16 @@ __device__ inline unsigned permute(unsigned low, unsigned high, unsigned selecto
 {
     const unsigned pairs = (selector & 0xff) | (selector & 0xff00) << 8;
     return __builtin_amdgcn_perm(high, low, (pairs | pairs << 4) & 0x07070707);
+}
+
+__device__ inline unsigned blend(unsigned bits, unsigned other, unsigned mask)
+{
+    return (bits & ~mask) | (other & mask);
+}
+
+__device__ inline int highest_bit(unsigned word)
+{
+    return 31 - __clz(word);
 }
 
 __device__ inline unsigned &word_by_byte(unsigned *table, unsigned bytes, unsigned byte)

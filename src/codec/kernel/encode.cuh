@@ -8,13 +8,21 @@
 namespace codec
 {
 
-/* Tells the later tiles, and the host, how long this one is. */
-__device__ inline void announce(const kvstow_codec_work &work, unsigned number, unsigned bytes)
+/* The last tile learns all lengths, and passes them on to the host. A write across the link for
+ * each tile would have to wait among the copies there. */
+__device__ inline bool tells_host(const encoder &shared, const kvstow_codec_work &work)
+{
+    return shared.number + 1 == work.tile_count;
+}
+
+/* Tells the later tiles how long this one is. */
+__device__ inline void announce(const encoder &shared, const kvstow_codec_work &work,
+                                unsigned bytes)
 {
     if (threadIdx.x == 0) {
-        const unsigned padded = kvs_tile_align(bytes);
-        store_shared_by_blocks(&work.scratch[1 + number], padded);
-        work.results[number] = bytes;
+        store_shared_by_blocks(&work.scratch[1 + shared.number], bytes);
+        if (tells_host(shared, work))
+            work.results[shared.number] = bytes;
     }
 }
 
@@ -23,7 +31,7 @@ __device__ inline void announce(const kvstow_codec_work &work, unsigned number, 
 __device__ inline unsigned char *find_place(encoder &shared, const kvstow_codec_work &work)
 {
     const uint32_t *lengths = work.scratch + 1;
-    unsigned bytes = 0, before;
+    unsigned bytes = 0;
     /* Two at a time, so that a usual launch needs one trip to memory. */
 #pragma unroll 1
     for (unsigned i = threadIdx.x; i < shared.number; i += 2 * threads) {
@@ -33,10 +41,13 @@ __device__ inline unsigned char *find_place(encoder &shared, const kvstow_codec_
             first = load_shared_by_blocks(&lengths[i]);
             second = load_shared_by_blocks(&lengths[other]);
         } while (!first || !second);
-        bytes += first + (other != i ? second : 0);
+        bytes += kvs_tile_align(first) + (other != i ? kvs_tile_align(second) : 0);
+        if (tells_host(shared, work))
+            work.results[i] = first, work.results[other] = second;
     }
-    sum_before(bytes, shared.sums[1], before);
-    return work.stored + before;
+    atomicAdd(&shared.bytes_before, bytes);
+    __syncthreads();
+    return work.stored + shared.bytes_before;
 }
 
 /* The byte planes and the bit planes. Neighbouring threads write neighbouring bytes. */
@@ -114,21 +125,51 @@ template <unsigned Bytes> __device__ bool code_tile(encoder &shared, const kvsto
     else
         mine = {};
     unsigned all_bits;
-    const unsigned bits_before = sum_before(mine.unary_bits(), shared.sums[0], all_bits);
+    const unsigned bits_before = sum_before(mine.unary_bits(), shared.sums, all_bits);
     const unsigned rare_count = shared.key_count - KVS_COMMON_RANKS;
     const unsigned bytes = kvs_coded_bytes(&shape, rare_count, all_bits);
     if (bytes >= shared.raw_bytes)
         return false;
-    announce(work, shared.number, bytes);
+    announce(shared, work, bytes);
     mine.write_unary(shared, 8 * (shape.tail_bytes + rare_count) + bits_before);
     write_coded(shared, mine, find_place(shared, work), bytes);
     return true;
 }
 
+/* Beside a busy engine few blocks run at once, and each would wait for memory in its turn. So a
+ * block has the cache fetch some later tiles, of which each thread takes a stretch. It is only a
+ * hint, and misses parts of tiles whose pieces are uneven or have several runs. */
+struct later_stretch {
+    static constexpr unsigned tiles = 4, lanes = threads / tiles;
+    static constexpr unsigned bytes = KVS_TILE_BYTES / lanes;
+
+    kvstow_piece piece;
+
+    __device__ later_stretch(const kvstow_codec_work &work, unsigned number)
+    {
+        const unsigned later = tiles * number + 1 + threadIdx.x / lanes;
+        const kvstow_tile &tile = work.tiles[later < work.tile_count ? later : number];
+        piece = work.pieces[tile.first_piece + threadIdx.x % lanes * tile.piece_count / lanes];
+        piece.bytes = later < work.tile_count ? piece.bytes : 0;
+    }
+
+    __device__ void fetch() const
+    {
+#pragma unroll
+        for (unsigned line = 0; line < bytes; line += prefetch_bytes) {
+            const unsigned within = threadIdx.x % lanes * bytes + line - piece.packed_offset;
+            if (within < piece.bytes)
+                prefetch(piece.address + within);
+        }
+    }
+};
+
 /* Clears the tables while the tile's description is on its way. */
 __device__ inline void gather_tile(encoder &shared, const kvstow_codec_work &work)
 {
-    const kvstow_tile tile = work.tiles[number_by_start(work.scratch, shared.number)];
+    const unsigned number = number_by_start(work.scratch, shared.number);
+    const kvstow_tile tile = work.tiles[number];
+    const later_stretch later(work, number);
     shared.entries[threadIdx.x] = shared.sampled[threadIdx.x] = shared.keys[threadIdx.x] = 0;
 #pragma unroll
     for (unsigned first = 0; first < ending_words / 4; first += threads) {
@@ -137,11 +178,12 @@ __device__ inline void gather_tile(encoder &shared, const kvstow_codec_work &wor
     }
     if (threadIdx.x == 0) {
         shared.header = tile.element_type;
-        shared.key_count = 0;
+        shared.key_count = shared.bytes_before = 0;
         shared.raw_bytes = tile.raw_bytes;
         shared.shape = kvs_shape_of_tile(tile.element_type, tile.raw_bytes);
     }
     move_pieces<true>(work.pieces + tile.first_piece, tile.piece_count, shared.raw);
+    later.fetch();
     __syncthreads();
 }
 
@@ -153,7 +195,7 @@ __device__ inline void encode_tile(encoder &shared, const kvstow_codec_work &wor
                                   : element_bytes == 1 ? code_tile<1>(shared, work)
                                                        : code_tile<4>(shared, work)))
         return;
-    announce(work, shared.number, shared.raw_bytes);
+    announce(shared, work, shared.raw_bytes);
     unsigned char *stored = find_place(shared, work);
 #pragma unroll 1
     for (unsigned at = threadIdx.x * sizeof(uint4); at < shared.raw_bytes;
@@ -163,7 +205,9 @@ __device__ inline void encode_tile(encoder &shared, const kvstow_codec_work &wor
 
 } // namespace codec
 
-extern "C" __global__ void KVS_LAUNCH_BOUNDS(KVS_CODEC_BLOCK_THREADS, 4)
+/* With registers for four blocks, the last ones of a launch would crowd onto the multiprocessors
+ * that the engine leaves first, and its next kernel would wait longer for those. */
+extern "C" __global__ void KVS_LAUNCH_BOUNDS(KVS_CODEC_BLOCK_THREADS, 3)
     kvstow_encode(const kvstow_codec_work work)
 {
     __shared__ codec::encoder shared;

@@ -20,8 +20,8 @@ struct encoder {
     alignas(16) unsigned keys[threads]; /* Of those that get a rank, in no order. Then zeros. */
     raw_tile raw;
     alignas(16) unsigned ending[ending_words]; /* The coded tile from its tail on. */
-    unsigned sums[2][warps];
-    unsigned header, key_count;
+    unsigned sums[warps];
+    unsigned header, key_count, bytes_before;
     /* Registers are too scarce for these. */
     unsigned number, raw_bytes;
     kvs_tile_shape shape;

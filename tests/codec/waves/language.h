@@ -61,12 +61,14 @@ inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift)
     return unsigned((uint64_t{high} << 32 | low) << shift % 32 >> 32);
 }
 
-inline unsigned __brev(unsigned word)
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift)
 {
-    unsigned result = 0;
-    for (unsigned bit = 0; bit < 32; bit++)
-        result |= (word >> bit & 1) << (31 - bit);
-    return result;
+    return unsigned((uint64_t{high} << 32 | low) >> shift % 32);
+}
+
+inline unsigned __funnelshift_rc(unsigned low, unsigned high, unsigned shift)
+{
+    return shift < 32 ? __funnelshift_r(low, high, shift) : high;
 }
 
 inline int __clz(unsigned word)
