@@ -5,17 +5,12 @@
 #include "os/report.h"
 #include "os/thread.h"
 
-#include <stdatomic.h>
-
-#define WAKING_NS 50000
-
 struct kvs_pool {
     kvs_mutex lock;
     kvs_condition work;
     kvs_link queue;
     uint32_t queued, idle, started, most_threads;
     bool closing;
-    atomic_uint waking; /* Submitters that have given up the lock, and have yet to wake a thread. */
     kvs_thread threads[];
 };
 
@@ -62,8 +57,6 @@ void kvs_pool_close(kvs_pool *pool)
     kvs_unlock(&pool->lock);
     for (uint32_t i = 0; i < pool->started; i++)
         kvs_thread_join(&pool->threads[i]);
-    while (pool->waking)
-        kvs_pause_ns(WAKING_NS);
     kvs_condition_destroy(&pool->work);
     kvs_mutex_destroy(&pool->lock);
     kvs_free(pool);
@@ -81,15 +74,11 @@ static kvstow_status submit(kvs_pool *pool, kvs_task *task, bool goes_first)
     if (served) {
         kvs_list_append(goes_first ? pool->queue.next : &pool->queue, &task->link);
         pool->queued++;
-        pool->waking++;
+        kvs_wake_one(&pool->work);
     }
     kvs_unlock(&pool->lock);
-    if (!served)
-        return KVS_FAIL(KVSTOW_NO_MEMORY, "cannot start a thread; raise the process's limits");
-    /* Woken under the lock, a thread would often take this one's core only to wait for the lock. */
-    kvs_wake_one(&pool->work);
-    pool->waking--;
-    return KVSTOW_OK;
+    return served ? KVSTOW_OK
+                  : KVS_FAIL(KVSTOW_NO_MEMORY, "cannot start a thread; raise the process's limits");
 }
 
 kvstow_status kvs_pool_submit(kvs_pool *pool, kvs_task *task)
