@@ -11,7 +11,7 @@
 #define SMALL_GROUP_BYTES (4 * KVS_MIB)
 
 /* Callers that wait for each turn to be durable often come straight back with the next. */
-#define GATHER_MS 1
+#define GATHER_MS 2
 
 static uint64_t bytes_of(const kvs_job *job)
 {
