@@ -48,23 +48,29 @@ static void insert(walk *at, size_t index, const kvs_record *record, uint64_t ma
     holding->segments[index] = object_of(record, matched);
 }
 
+/* Inserts the segment and those that it rests on, and returns where the first of them starts. */
+static uint64_t insert_with_bases(walk *at, size_t index, kvs_record *record, uint64_t matched)
+{
+    do {
+        insert(at, index, record, matched);
+        matched = record->name.start;
+    } while (matched > at->string.start && kvs_find_base(at->transaction, record));
+    return matched;
+}
+
 /* From the chunk's end backwards, each time the segment that has the last token still missing. */
 static void match_inside_chunk(walk *at)
 {
     size_t first = at->holding->segment_count;
     const kvs_token_string *string = &at->string;
-    for (uint64_t position = string->end;
-         position > string->start && kvs_transaction_ok(at->transaction);) {
-        kvs_record record;
-        if (kvs_find_cover(at->transaction, string, position, NULL, &record)) {
-            do {
-                insert(at, first, &record, position);
-                position = record.name.start;
-            } while (position > string->start && kvs_find_base(at->transaction, &record));
-        } else {
-            position = kvs_last_parting(at->transaction, string, position);
-        }
-    }
+    kvs_record record;
+    uint64_t position = kvs_find_continued(at->transaction, string, &record)
+                            ? insert_with_bases(at, first, &record, record.end)
+                            : string->end;
+    while (position > string->start && kvs_transaction_ok(at->transaction))
+        position = kvs_find_cover(at->transaction, string, position, NULL, &record)
+                       ? insert_with_bases(at, first, &record, position)
+                       : kvs_last_parting(at->transaction, string, position);
 }
 
 void kvs_match_segments(kvs_transaction *transaction, const kvs_path *path, uint64_t end,

@@ -164,6 +164,8 @@ void kvs_record_insert(kvs_transaction *transaction, const kvs_head *head, uint6
 
 static void wake_supports(kvs_transaction *transaction, const kvs_record *record)
 {
+    if (record->name.kind == KVS_HEAD_LAYOUT)
+        return;
     kvs_value clock = KVS_REAL(record->usage.clock), used = KVS_NUMBER(record->used);
     if (record->name.kind == KVS_HEAD_SEGMENT) {
         kvs_execute(transaction, WAKE "tip = ?3 AND kind = 1",
@@ -198,10 +200,8 @@ void kvs_file_drop(kvs_transaction *transaction, const kvs_object_name *name)
         kvs_transaction_check(transaction, KVSTOW_NO_MEMORY);
 }
 
-void kvs_record_forget(kvs_transaction *transaction, const kvs_record *record)
+static void delete_record(kvs_transaction *transaction, const kvs_record *record)
 {
-    if (record->name.kind != KVS_HEAD_LAYOUT)
-        wake_supports(transaction, record);
     /* First, so that the trigger does not take this for an older kvstow's doing. */
     kvs_execute(transaction, "DELETE FROM tiled WHERE id = ?", KVS_WITH(KVS_NUMBER(record->id)));
     kvs_execute(transaction, "DELETE FROM objects WHERE id = ?", KVS_WITH(KVS_NUMBER(record->id)));
@@ -210,11 +210,23 @@ void kvs_record_forget(kvs_transaction *transaction, const kvs_record *record)
     count(transaction, record->layout, record->name.kind, -1, record->bytes, record->charge);
 }
 
-void kvs_record_drop(kvs_transaction *transaction, const kvs_record *record)
+void kvs_record_forget(kvs_transaction *transaction, const kvs_record *record)
 {
-    kvs_record_forget(transaction, record);
+    wake_supports(transaction, record);
+    delete_record(transaction, record);
+}
+
+void kvs_record_drop_without_waking(kvs_transaction *transaction, const kvs_record *record)
+{
+    delete_record(transaction, record);
     kvs_file_drop(transaction, &record->name);
     transaction->dropped_bytes += record->bytes;
+}
+
+void kvs_record_drop(kvs_transaction *transaction, const kvs_record *record)
+{
+    wake_supports(transaction, record);
+    kvs_record_drop_without_waking(transaction, record);
 }
 
 void kvs_records_drop_with_descendants(kvs_transaction *transaction, kvs_ids *ids)

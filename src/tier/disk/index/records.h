@@ -67,6 +67,9 @@ void kvs_record_insert(kvs_transaction *transaction, const kvs_head *head, uint6
  * evicted. */
 void kvs_record_drop(kvs_transaction *transaction, const kvs_record *record);
 
+/* The same, for a caller that sees to the ranks of what it rested on. */
+void kvs_record_drop_without_waking(kvs_transaction *transaction, const kvs_record *record);
+
 /* Drops the record alone. */
 void kvs_record_forget(kvs_transaction *transaction, const kvs_record *record);
 

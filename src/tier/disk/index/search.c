@@ -56,6 +56,25 @@ uint64_t kvs_last_parting(kvs_transaction *transaction, const kvs_token_string *
     return kvs_min(last, position - 1);
 }
 
+bool kvs_find_continued(kvs_transaction *transaction, const kvs_token_string *string,
+                        kvs_record *segment)
+{
+    kvs_value chunk = KVS_NUMBER(string->chunk), beyond = ceiling(string, string->end);
+    sqlite3_stmt *query =
+        kvs_query(transaction,
+                  "SELECT " KVS_RECORD_COLUMNS ", text " JOIN
+                  "WHERE s.kind = 1 AND s.chunk = ? AND text < ? ORDER BY text DESC",
+                  KVS_WITH(chunk, beyond));
+    bool is_prefix = false;
+    if (kvs_record_next(transaction, query, segment) && segment->settled)
+        agreement(string, query, &is_prefix);
+    if (!is_prefix)
+        return false;
+    query = kvs_query(transaction, TEXTS "text >= ? ORDER BY text",
+                      KVS_WITH(KVS_NUMBER(KVS_HEAD_SEGMENT), chunk, beyond));
+    return !kvs_step(transaction, query) || agreement(string, query, &is_prefix) <= segment->end;
+}
+
 /* A conversation's own strings mostly follow each other, so it seeks anew only after a stranger. */
 void kvs_find_prefixes(kvs_transaction *transaction, const kvs_token_string *string,
                        kvs_head_kind kind, uint64_t after, kvs_records *records)

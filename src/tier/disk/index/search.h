@@ -14,6 +14,11 @@ bool kvs_find_cover(kvs_transaction *transaction, const kvs_token_string *string
 uint64_t kvs_last_parting(kvs_transaction *transaction, const kvs_token_string *string,
                           uint64_t position);
 
+/* A short cut for a conversation's next turn: a settled segment that the token string continues,
+ * and beyond whose end no other agrees with it. It may miss one that has branches. */
+bool kvs_find_continued(kvs_transaction *transaction, const kvs_token_string *string,
+                        kvs_record *segment);
+
 /* Adds the settled objects of a kind that end on the token string after `after`, the last first. */
 void kvs_find_prefixes(kvs_transaction *transaction, const kvs_token_string *string,
                        kvs_head_kind kind, uint64_t after, kvs_records *records);

@@ -178,6 +178,9 @@ void kvs_replace_covered(kvs_transaction *transaction, const kvs_head *segment)
             continue;
         if (kvs_has_children(transaction, record) || kvs_is_held(transaction, record->id))
             set_rank(transaction, record->id, KVS_COVERED_RANK);
+        else if (segment->start == segment->chunk_start && i + 1 < records.count &&
+                 record[1].tip == record->base)
+            kvs_record_drop_without_waking(transaction, record); /* Its bases come next. */
         else
             kvs_record_drop(transaction, record);
         if (record->usage.uses)

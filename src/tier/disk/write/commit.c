@@ -114,14 +114,16 @@ static void fail_the_purged(kvs_write_group *group)
     }
 }
 
-static void settle_one(kvs_transaction *transaction, const kvs_head *head, kvs_failure *failure)
+static void settle_one(kvs_transaction *transaction, const kvs_group_member *member,
+                       const kvs_head *head)
 {
     kvs_object_name name = kvs_name_of_head(head);
     kvs_record record;
     if (!kvs_record_find(transaction, &name, &record)) {
         if (kvs_transaction_ok(transaction))
-            kvs_failure_keep(failure, KVS_FAIL(KVSTOW_IO_ERROR, "a new object was deleted from %s",
-                                               transaction->disk->dir));
+            kvs_failure_keep(&member->outgoing->failure,
+                             KVS_FAIL(KVSTOW_IO_ERROR, "a new object was deleted from %s",
+                                      transaction->disk->dir));
         return;
     }
     kvs_execute(transaction, "UPDATE objects SET settled = 1 WHERE id = ?",
@@ -129,7 +131,7 @@ static void settle_one(kvs_transaction *transaction, const kvs_head *head, kvs_f
     if (head->kind == KVS_HEAD_CHECKPOINT ||
         (head->kind == KVS_HEAD_SEGMENT && !kvs_has_children(transaction, &record)))
         kvs_rank_new(transaction, &record);
-    if (head->kind == KVS_HEAD_SEGMENT)
+    if (head->kind == KVS_HEAD_SEGMENT && member->writes_rows_again)
         kvs_replace_covered(transaction, head);
 }
 
@@ -140,7 +142,7 @@ static void settle(kvs_transaction *transaction, void *context)
     for (size_t i = 0; i < group->count; i++) {
         const kvs_group_member *member = &group->members[i];
         for (size_t k = 0; member->is_named && k < member->file_count; k++)
-            settle_one(transaction, &member->files[k].writer.head, &member->outgoing->failure);
+            settle_one(transaction, member, &member->files[k].writer.head);
     }
     /* Parks that come together would all wait for the removals of each. */
     transaction->leaves_trash = group->count > 1;
@@ -193,14 +195,14 @@ static void publish(kvs_transaction *transaction, void *context)
         return;
     kvs_name_sync_begin(&job->sync, group->disk);
     record_files(transaction, group);
+    /* From here on the records count against the quota, so the reservation must not. If this
+     * transaction fails, the next one makes them in its repair. */
+    kvs_hold_file_spend(transaction, &group->hold);
     if (!kvs_name_sync_has_succeeded(&job->sync))
         kvs_transaction_save(transaction);
     job->is_settled = kvs_name_sync_has_succeeded(&job->sync);
     if (job->is_settled)
         settle(transaction, group);
-    /* From here on the records count against the quota, so the reservation must not. */
-    if (kvs_transaction_save(transaction))
-        kvs_hold_file_spend(transaction, &group->hold);
 }
 
 static kvstow_status commit(kvs_write_group *group)

@@ -15,6 +15,7 @@ typedef struct kvs_group_member {
     kvs_part_file *files; /* One for each slice, or the pin's; then perhaps the layout's. */
     size_t object_count, file_count;
     bool is_pin, writes_layout, is_named;
+    bool writes_rows_again; /* Only then can its segments cover others. */
 } kvs_group_member;
 
 typedef struct kvs_write_group {

@@ -78,12 +78,21 @@ static void put_off(kvs_group_member *member)
                      KVS_FAIL(KVSTOW_PENDING, "the write must wait for an earlier one"));
 }
 
-/* Holding what a new segment replaces would only keep it from being dropped. */
-static bool is_replaced(const kvs_slices *slices, size_t *next, const kvs_object *segment)
+static void hold_segments(kvs_transaction *transaction, kvs_group_member *member,
+                          const kvs_holding *holding, kvs_ids *held)
 {
-    while (*next < slices->count && slices->items[*next].to <= segment->start)
-        ++*next;
-    return *next < slices->count && slices->items[*next].from <= segment->start;
+    const kvs_slices *slices = &member->outgoing->slices;
+    for (size_t i = 0, next = 0; i < holding->segment_count; i++) {
+        const kvs_object *segment = &holding->segments[i];
+        while (next < slices->count && slices->items[next].to <= segment->start)
+            next++;
+        uint64_t new_from = next < slices->count ? slices->items[next].from : UINT64_MAX;
+        member->writes_rows_again |= new_from < segment->matched;
+        /* Holding what a new segment replaces would only keep it from being dropped. */
+        kvs_object_name name = kvs_name_of_object(segment);
+        if (segment->start < new_from)
+            kvs_ids_add(transaction, held, kvs_record_id(&name));
+    }
 }
 
 static void take_in(kvs_transaction *transaction, kvs_group_member *member,
@@ -95,11 +104,7 @@ static void take_in(kvs_transaction *transaction, kvs_group_member *member,
         kvs_head_plan_layout(&member->files[member->file_count++].writer.head, path->layout,
                              path->secret);
     kvs_ids_add(transaction, held, kvs_layout_record_id(transaction->disk, &path->layout->digest));
-    for (size_t i = 0, next = 0; i < holding->segment_count; i++) {
-        kvs_object_name name = kvs_name_of_object(&holding->segments[i]);
-        if (!is_replaced(&member->outgoing->slices, &next, &holding->segments[i]))
-            kvs_ids_add(transaction, held, kvs_record_id(&name));
-    }
+    hold_segments(transaction, member, holding, held);
     for (size_t i = 0; i < member->file_count; i++) {
         const kvs_head *head = &member->files[i].writer.head;
         kvs_object_name name = kvs_name_of_head(head);
