@@ -129,6 +129,8 @@ static int write_file(sqlite3_file *base, const void *memory, int bytes, sqlite3
     bool is_page = is_in_page(self, length, (uint64_t)offset);
     if (is_page ? length != sizeof copy : length > sizeof copy)
         return SQLITE_CORRUPT;
+    if (self->is_journal && !self->vfs->cipher)
+        return outcome(write_in_order(self, (uint64_t)offset, memory, length), SQLITE_IOERR_WRITE);
     memcpy(&copy, memory, length);
     if (is_page && self->is_journal) {
         randombytes_buf(copy.encrypted.mask, sizeof copy.encrypted.mask);

@@ -45,9 +45,15 @@ static double rank_of(kvs_transaction *transaction, const kvs_record *record)
                                superseded ? (uint64_t)record->previous : 0);
 }
 
-void kvs_rank_new(kvs_transaction *transaction, const kvs_record *record)
+void kvs_settle(kvs_transaction *transaction, const kvs_record *record)
 {
-    set_rank(transaction, record->id, rank_of(transaction, record));
+    if (record->name.kind == KVS_HEAD_CHECKPOINT ||
+        (record->name.kind == KVS_HEAD_SEGMENT && !kvs_has_children(transaction, record)))
+        kvs_execute(transaction, "UPDATE objects SET settled = 1, rank = ? WHERE id = ?",
+                    KVS_WITH(KVS_REAL(rank_of(transaction, record)), KVS_NUMBER(record->id)));
+    else
+        kvs_execute(transaction, "UPDATE objects SET settled = 1 WHERE id = ?",
+                    KVS_WITH(KVS_NUMBER(record->id)));
 }
 
 bool kvs_is_leaf(kvs_transaction *transaction, const kvs_record *segment, kvs_token_string *string)

@@ -12,8 +12,8 @@ uint64_t kvs_make_room(kvs_transaction *transaction, uint64_t needed_bytes);
 /* Evicts so many bytes and so many objects, as far as it can, and returns the bytes. */
 uint64_t kvs_evict(kvs_transaction *transaction, uint64_t bytes, uint64_t files);
 
-/* Makes a new segment or checkpoint a candidate. */
-void kvs_rank_new(kvs_transaction *transaction, const kvs_record *record);
+/* Lets matches have a new object, and makes it a candidate unless something rests on it. */
+void kvs_settle(kvs_transaction *transaction, const kvs_record *record);
 
 /* Whether a segment could go without loss to any other object. */
 bool kvs_is_leaf(kvs_transaction *transaction, const kvs_record *segment, kvs_token_string *string);

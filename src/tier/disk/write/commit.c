@@ -2,7 +2,6 @@
 #include "tier/disk/write/commit.h"
 
 #include "tier/disk/folder/purge_log.h"
-#include "tier/disk/index/search.h"
 #include "tier/disk/upkeep/evict.h"
 #include "tier/disk/upkeep/run.h"
 #include "tier/disk/write/name_sync.h"
@@ -126,11 +125,7 @@ static void settle_one(kvs_transaction *transaction, const kvs_group_member *mem
                                       transaction->disk->dir));
         return;
     }
-    kvs_execute(transaction, "UPDATE objects SET settled = 1 WHERE id = ?",
-                KVS_WITH(KVS_NUMBER(record.id)));
-    if (head->kind == KVS_HEAD_CHECKPOINT ||
-        (head->kind == KVS_HEAD_SEGMENT && !kvs_has_children(transaction, &record)))
-        kvs_rank_new(transaction, &record);
+    kvs_settle(transaction, &record);
     if (head->kind == KVS_HEAD_SEGMENT && member->writes_rows_again)
         kvs_replace_covered(transaction, head);
 }
