@@ -68,7 +68,7 @@ typedef struct kvs_disk_calls {
      * until they end together. `begin` lists what each lacks and reserves room for it, evicting
      * what it must but nothing that they rest on. One that gets KVSTOW_NO_ROOM has evicted nothing.
      * One that gets KVSTOW_PENDING must wait for an earlier one: begin it again after the end.
-     * `uses` are counted before anything is evicted, and are lost if no room is found. */
+     * `uses` are counted before anything is evicted. */
     void (*begin)(kvs_disk_tier *disk, kvs_outgoing *group, size_t count, kvs_disk_uses uses);
     /* These do for slice `index` what their namesakes in object/write/writer.h do. */
     kvstow_status (*use_tiles)(const kvs_outgoing *outgoing, size_t index);

@@ -130,6 +130,42 @@ static void among_equals_the_one_unused_for_longest_goes_first_and_whole(void **
     }
 }
 
+static void hits_that_wait_for_a_park_count_even_if_it_is_refused(void **state)
+{
+    (void)state;
+    const char *dir = test_folder();
+    const kvstow_layout *layout = test_plain_layout(1024, 32);
+    kvstow_store *store = test_open(dir);
+    for (uint64_t seed = 1; seed <= 4; seed++)
+        test_save(store, layout, test_prompt(seed, 256));
+    store = test_open_with(
+        (kvstow_store_options){.dir = dir, .disk_bytes = test_stats(store).disk_used_bytes});
+    test_release_hit(test_find(store, layout, test_prompt(1, 256)));
+    assert_status(KVSTOW_NO_ROOM, test_try_save(store, layout, test_prompt(9, 2048)));
+    test_release_hit(test_find(store, layout, test_prompt(2, 256)));
+    test_save(store, layout, test_prompt(5, 256));
+    kvstow_store *witness = test_open(dir);
+    for (uint64_t seed = 1; seed <= 5; seed++)
+        assert_int_equal(test_probe(witness, layout, test_prompt(seed, 256)).tokens,
+                         seed == 3 ? 0 : 256);
+}
+
+/* One of the two sorts after the other, and so lies beyond the search for the earlier turn. */
+static void a_branch_finds_its_siblings_rows_beyond_their_common_turn(void **state)
+{
+    (void)state;
+    const kvstow_layout *layout = test_plain_layout(64, 256);
+    const kvstow_prompt *sides[] = {test_prompt(1, 200),
+                                    test_branch(test_prompt(1, 200), 150, 2, 50)};
+    for (size_t stored = 0; stored < 2; stored++) {
+        const char *dir = test_folder();
+        kvstow_store *store = test_open(dir);
+        test_save(store, layout, test_prompt(1, 100));
+        test_save(store, layout, sides[stored]);
+        assert_int_equal(test_resume_from(dir, layout, sides[!stored]), 150);
+    }
+}
+
 static void what_cannot_fit_evicts_nothing(void **state)
 {
     (void)state;
@@ -276,6 +312,8 @@ int main(void)
         DISK_TEST(a_piece_that_a_hit_kept_from_merging_goes_later),
         DISK_TEST(three_times_the_quota_stays_within_it),
         DISK_TEST(among_equals_the_one_unused_for_longest_goes_first_and_whole),
+        DISK_TEST(hits_that_wait_for_a_park_count_even_if_it_is_refused),
+        DISK_TEST(a_branch_finds_its_siblings_rows_beyond_their_common_turn),
         DISK_TEST(what_cannot_fit_evicts_nothing),
         DISK_TEST(one_off_chats_flush_neither_a_hot_prefix_nor_a_pin),
         DISK_TEST(checkpoints_thin_out_but_for_branch_points_and_pins),

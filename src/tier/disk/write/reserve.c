@@ -217,6 +217,9 @@ void kvs_write_group_reserve(kvs_write_group *group)
             member->files[k].context = group;
         }
     }
+    /* The refusal has undone the count. */
+    if (status == KVSTOW_NO_ROOM && group->uses.count)
+        kvs_disk_count_uses(&disk->tier, group->uses);
 }
 
 void kvs_disk_begin(kvs_disk_tier *tier, kvs_outgoing *outgoing, size_t count, kvs_disk_uses uses)
