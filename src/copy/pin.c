@@ -42,8 +42,14 @@ static void yield_to_transfers(kvstow_copier *copier)
 {
     uint64_t deadline_ns = kvs_deadline_ns(KVS_PIN_YIELD_MS);
     kvs_lock(&copier->lock);
-    while (copier->running_transfers && kvs_wait_until(&copier->quiet, &copier->lock, deadline_ns))
-        continue;
+    for (;;) {
+        uint64_t quiet_ns = copier->quiet_since_ns + KVS_PIN_QUIET_MS * KVS_NS_PER_MS;
+        uint64_t until_ns =
+            copier->running_transfers ? deadline_ns : kvs_min(quiet_ns, deadline_ns);
+        if (kvs_now_ns() >= until_ns)
+            break;
+        kvs_wait_until(&copier->quiet, &copier->lock, until_ns);
+    }
     kvs_unlock(&copier->lock);
 }
 

@@ -88,6 +88,7 @@ struct kvstow_copier {
     kvs_mutex lock; /* Over binding and the following. */
     kvs_condition quiet;
     uint32_t running_transfers;
+    uint64_t quiet_since_ns;
     bool has_pin_device;
     uint32_t pin_device;
 

@@ -132,10 +132,12 @@ static void report_progress(const journey *trip)
 static void count_running(kvstow_copier *copier, bool running)
 {
     kvs_lock(&copier->lock);
-    if (running)
+    if (running) {
         copier->running_transfers++;
-    else if (--copier->running_transfers == 0)
+    } else if (--copier->running_transfers == 0) {
+        copier->quiet_since_ns = kvs_now_ns();
         kvs_wake_all(&copier->quiet);
+    }
     kvs_unlock(&copier->lock);
 }
 

@@ -56,4 +56,7 @@
 /* How long a registration, which holds the runtime's lock, waits for transfers to end. */
 #define KVS_PIN_YIELD_MS 20
 
+/* And for how long none must have run: the last one's operation needs that lock too, to end. */
+#define KVS_PIN_QUIET_MS 1
+
 #endif
