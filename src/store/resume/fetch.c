@@ -62,8 +62,7 @@ struct kvs_fetch {
 
 /* ---- Reading, on the pool's threads -------------------------------------------------------- */
 
-/* Only one read tries: a second would not find a damaged file, or would wait out the same outage.
- */
+/* Only one read tries: a second would miss a damaged file, or wait out the same outage. */
 static kvstow_status get_reader(read_task *read, kvs_reader **reader)
 {
     kvs_fetch *fetch = read->fetch;

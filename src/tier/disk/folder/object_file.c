@@ -4,8 +4,7 @@
 #include "object/checksum.h"
 
 /* A virtual disk may report no read as done until it has done all that it was given. If every
- * thread were reading, all would then verify at once and leave it idle. So some wait, ready to go.
- */
+ * thread were reading, all would then verify at once and leave it idle. So some stand ready. */
 #define LONG_READS_AT_ONCE 12
 #define LONG_READ_BYTES KVS_MIB
 
