@@ -229,7 +229,7 @@ def report(results):
 def plan(arguments, folder):
     import transformers
 
-    size = SIZES[arguments.size]
+    size = SIZES[arguments.size] | ({"first": arguments.history} if arguments.history else {})
     if not (model := arguments.model):
         shape = LLAMA_8B if arguments.size == "gpu" else {}
         model = str(models.write_config(folder / "model", **shape))
@@ -248,6 +248,7 @@ def main():
     parser.add_argument("contenders", nargs="*", help=f"of {', '.join(known)}; default: all")
     parser.add_argument("--model", help="with full attention; default: a Llama with random weights")
     parser.add_argument("--size", choices=SIZES, default="gpu", help="cpu only tries the script")
+    parser.add_argument("--history", type=int, help="the tokens that each chat begins with")
     parser.add_argument("--out", type=Path, help="a folder for the logs and the raw figures")
     parser.add_argument("--at-once", type=int, default=3, help="engines; each takes 24 GiB of GPU")
     arguments = parser.parse_args()
