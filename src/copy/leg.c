@@ -223,14 +223,11 @@ static kvstow_status run_entered(kvs_leg *leg)
         .copier = leg->copier, .lane = leg->lane, .direction = leg->transfer->direction};
     line->plan = (kvs_plan){.steps = leg->steps, .count = leg->step_count};
     void *ready = leg->lane ? leg->transfer->fence->devices[leg->lane->device].ready : NULL;
-    kvs_touch touch = {0};
-    kvstow_status status =
-        kvs_route_open(&line->route, &line->plan, ready, !leg->queue_only, &touch);
+    kvstow_status status = kvs_route_open(&line->route, &line->plan, ready, !leg->queue_only);
     if (!status)
         status = queue_all(line, leg);
     if (!status)
         status = land_all(line, leg->queue_only);
-    kvs_touch_finish(leg->copier->crews[KVS_TOUCH_CREW], &touch);
 
     leg->began = line->route.began;
     leg->landed_steps = landed_steps(line);

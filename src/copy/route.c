@@ -3,6 +3,7 @@
 #include "copy/route.h"
 
 #include "copy/proof.h"
+#include "copy/touch.h"
 #include "copy/tuning.h"
 #include "os/assert.h"
 
@@ -172,18 +173,18 @@ static kvstow_status set_up_device(kvs_route *route, kvs_plan *plan, const kvs_p
     return set_up_streams(route, ready, route->bounce.shelf && survey->bytes > batch_bytes);
 }
 
-kvstow_status kvs_route_open(kvs_route *route, kvs_plan *plan, void *ready, bool may_mirror,
-                             kvs_touch *touch)
+kvstow_status kvs_route_open(kvs_route *route, kvs_plan *plan, void *ready, bool may_mirror)
 {
     kvs_plan_totals survey = kvs_plan_survey(plan);
     route->work = survey.bytes > KVS_BATCH_BYTES ? KVS_STREAM : KVS_COPY;
     plan->batch_bytes = KVS_BATCH_BYTES;
+    kvs_touch touch = {0};
     if (route->direction == KVSTOW_TO_HOST && survey.unpinned_bytes > KVS_BATCH_BYTES &&
         route->copier->stage_first)
-        kvs_touch_start(route->copier->crews[KVS_TOUCH_CREW], plan, touch);
+        kvs_touch_start(route->copier->crews[KVS_TOUCH_CREW], plan, &touch);
     kvstow_status status =
         route->lane ? set_up_device(route, plan, &survey, ready, may_mirror) : KVSTOW_OK;
-    kvs_touch_await_lead(route->copier->crews[KVS_TOUCH_CREW], touch);
+    kvs_touch_finish(route->copier->crews[KVS_TOUCH_CREW], &touch);
     return status;
 }
 

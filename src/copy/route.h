@@ -3,14 +3,11 @@
 #define KVS_COPY_ROUTE_H
 
 #include "copy/flight.h"
-#include "copy/touch.h"
 
 /* For a route with its copier, lane and direction set, and its device entered. It settles how the
  * plan is cut, and makes the lane wait for the event `ready`, if there is one. Without `may_mirror`
- * pinned memory is never staged. It may start `touch`. Finish that and close the route even if this
- * fails. */
-kvstow_status kvs_route_open(kvs_route *route, kvs_plan *plan, void *ready, bool may_mirror,
-                             kvs_touch *touch);
+ * pinned memory is never staged. Close the route even if this fails. */
+kvstow_status kvs_route_open(kvs_route *route, kvs_plan *plan, void *ready, bool may_mirror);
 void kvs_route_close(kvs_route *route);
 
 /* Whether a kernel can encode this view's rows. It loads the kernel and takes its buffers if need

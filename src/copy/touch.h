@@ -8,19 +8,13 @@
 
 typedef struct kvs_touch {
     kvs_strips pages;
-    kvs_strips parts[2]; /* Of those: the lead, and the rest. */
-    kvs_job jobs[2];
+    kvs_job job;
 } kvs_touch;
 
 /* Starts on the unpinned host memory of the plan's spans. It changes no byte, and cannot fail. */
 void kvs_touch_start(kvs_crew *crew, const kvs_plan *plan, kvs_touch *touch);
 
-/* Zero has not started, and needs no waiting. */
-
-/* Waits until it is so far ahead that a copy will not catch up with it. */
-void kvs_touch_await_lead(kvs_crew *crew, kvs_touch *touch);
-
-/* Waits for all of it, and frees it. */
+/* Waits for it. Zero has not started, and needs no waiting. */
 void kvs_touch_finish(kvs_crew *crew, kvs_touch *touch);
 
 #endif
