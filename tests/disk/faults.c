@@ -221,6 +221,22 @@ static void no_one_sees_an_object_before_its_name_is_synced(void **state)
     assert_int_equal(test_probe(other, layout, test_prompt(1, 16)).tokens, 16);
 }
 
+static void a_failed_sync_of_names_costs_none_of_the_pieces_that_they_cover(void **state)
+{
+    (void)state;
+    const char *dir = test_folder();
+    const kvstow_layout *layout = test_plain_layout(64, 16);
+    kvstow_store *store = test_open(dir), *other = test_open(dir);
+    test_save(store, layout, test_prompt(1, 5));
+    test_files_fail((test_fault){TEST_SYNC_FOLDER, "objects", .nth = 1, .error = EIO});
+    assert_fails(KVSTOW_IO_ERROR, "sync", test_try_save(store, layout, test_prompt(1, 16)));
+    assert_int_equal(test_resume(other, layout, test_prompt(1, 16)), 5);
+    test_save(store, layout, test_prompt(1, 16));
+    assert_int_equal(test_resume_from(dir, layout, test_prompt(1, 16)), 16);
+    assert_ok(test_close(other));
+    test_assert_sound(store, dir);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -234,6 +250,7 @@ int main(void)
         DISK_TEST(a_stalled_disk_holds_up_neither_parks_nor_finds),
         DISK_TEST(a_locked_folder_makes_finds_go_without_it_and_writes_wait),
         DISK_TEST(no_one_sees_an_object_before_its_name_is_synced),
+        DISK_TEST(a_failed_sync_of_names_costs_none_of_the_pieces_that_they_cover),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

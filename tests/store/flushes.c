@@ -2,6 +2,7 @@
 #include "disk/stores.h"
 #include "os/report.h"
 #include "remote/bucket.h"
+#include "store/behind/job.h"
 
 typedef struct flusher {
     kvs_thread thread;
@@ -116,6 +117,90 @@ static void a_cancelled_flush_leaves_failures_to_the_next(void **state)
     assert_status(KVSTOW_NO_ROOM, kvstow_store_flush(store, KVSTOW_FOREVER));
 }
 
+/* Uses that go without a group of parks, which are stalled until they `may_end`. */
+static struct {
+    kvs_disk_calls calls;
+    void (*count)(kvs_disk_tier *disk, kvs_disk_uses uses);
+    atomic_bool may_end, was_left;
+    atomic_size_t counted;
+} lone_uses;
+
+static void count_when_allowed(kvs_disk_tier *disk, kvs_disk_uses uses)
+{
+    while (!lone_uses.may_end)
+        test_sleep_ms(1);
+    lone_uses.count(disk, uses);
+    lone_uses.counted += uses.count;
+}
+
+static kvstow_store *queue_a_use_behind_a_stalled_park(void)
+{
+    kvstow_store *store = test_open(test_folder());
+    lone_uses.calls = *store->disk->calls;
+    lone_uses.count = lone_uses.calls.use;
+    lone_uses.calls.use = count_when_allowed;
+    lone_uses.may_end = false;
+    lone_uses.counted = 0;
+    store->disk->calls = &lone_uses.calls;
+    const kvstow_layout *layout = test_plain_layout(64, 16);
+    test_files_fail((test_fault){TEST_SYNC, ".part", .nth = 1, .error = TEST_STALL});
+    assert_ok(test_park(store, layout, test_prompt(1, 20), NULL));
+    test_files_wait_for_stall();
+    assert_int_equal(test_resume(store, layout, test_prompt(1, 20)), 20);
+    return store;
+}
+
+static int cancel_at_once(void *context)
+{
+    (void)context;
+    return true;
+}
+
+static void a_flush_waits_for_uses_unless_they_follow_the_last_queued_park(void **state)
+{
+    (void)state;
+    kvstow_store *store = queue_a_use_behind_a_stalled_park();
+    flusher *early = begin_flush(store);
+    test_files_recover();
+    assert_ok(end_flush(early));
+    kvstow_status late =
+        kvstow_store_flush_cancellable(store, KVSTOW_FOREVER, cancel_at_once, NULL);
+    lone_uses.may_end = true;
+    assert_status(KVSTOW_CANCELLED, late);
+    assert_ok(kvstow_store_flush(store, KVSTOW_FOREVER));
+    assert_int_equal(lone_uses.counted, 1);
+}
+
+static void end_stalls_during_close(void *context)
+{
+    kvstow_store *store = context;
+    for (bool is_flushing = false; !is_flushing; test_sleep_ms(1)) {
+        kvs_lock(&store->lock);
+        is_flushing = !kvs_list_empty(&store->queue->waiters);
+        kvs_unlock(&store->lock);
+    }
+    test_files_recover();
+    test_sleep_ms(100);
+    kvs_lock(&store->lock);
+    lone_uses.was_left = store->closed;
+    kvs_unlock(&store->lock);
+    lone_uses.may_end = true;
+}
+
+static void a_close_waits_for_all_uses(void **state)
+{
+    (void)state;
+    kvstow_store *store = queue_a_use_behind_a_stalled_park();
+    kvs_thread thread;
+    assert_true(
+        test_system_start_thread(&thread, end_stalls_during_close, kvs_store_retain(store)));
+    assert_ok(test_close(store));
+    kvs_thread_join(&thread);
+    kvs_store_release(store);
+    assert_false(lone_uses.was_left);
+    assert_int_equal(lone_uses.counted, 1);
+}
+
 static void parks_that_wait_together_share_the_folders_syncs(void **state)
 {
     (void)state;
@@ -167,6 +252,8 @@ int main(void)
         DISK_TEST(every_waiting_flush_learns_of_a_failed_upload),
         DISK_TEST(the_failure_of_a_later_park_is_kept_for_a_flush_that_covers_it),
         DISK_TEST(a_cancelled_flush_leaves_failures_to_the_next),
+        DISK_TEST(a_flush_waits_for_uses_unless_they_follow_the_last_queued_park),
+        DISK_TEST(a_close_waits_for_all_uses),
         DISK_TEST(parks_that_wait_together_share_the_folders_syncs),
         DISK_TEST(turns_and_branches_that_wait_together_are_each_stored_once),
     };
