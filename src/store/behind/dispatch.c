@@ -11,7 +11,7 @@
  * this part of the RAM budget. */
 #define HELD_PART 4
 
-/* ---- A tier's thread: these have the lock, and may give it up meanwhile --------------------- */
+/* ---- A tier's threads: these have the lock, and may give it up meanwhile -------------------- */
 
 /* When the tier must next be probed, or 0 if it has no outage. */
 static uint64_t probe_due_ns(const kvs_tier_queue *tier)

@@ -1,5 +1,5 @@
-/* The threads that serve the queue, one for each lower tier. During an outage, the remote tier's
- * thread probes it instead. */
+/* The threads that serve the queue: one for each of the disk's groups, and one for the remote tier.
+ * During an outage, that one probes the tier instead. */
 #ifndef KVS_STORE_DISPATCH_H
 #define KVS_STORE_DISPATCH_H
 

@@ -5,7 +5,8 @@
 
 #include "store/behind/job.h"
 
-/* As kvstow_store_flush_cancellable. */
+/* As kvstow_store_flush_cancellable. Unless the store is closing, it leaves out the disk's uses
+ * that follow the last queued park. */
 kvstow_status kvs_flush(kvs_queue *queue, uint64_t timeout_ms, int (*cancelled)(void *context),
                         void *context);
 

@@ -9,7 +9,7 @@
 #define KVS_LARGEST_GROUP 64
 #define KVS_MOST_GROUPS 2 /* Of parks, at once. */
 
-/* A tier's thread takes them in this order, since the first two decide what a park evicts. */
+/* A tier's threads take them in this order, since the first two decide what a park evicts. */
 typedef enum kvs_job_kind {
     KVS_JOB_RELEASE, /* Gives back what a hit or an abandoned park had on the disk. */
     KVS_JOB_USE,     /* Tells the tier of hits: the disk counts them, and a bucket is refreshed. */

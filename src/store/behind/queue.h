@@ -1,6 +1,6 @@
 /* The queue of all that the lower tiers must do once the engine has gone on: writes, uploads, use
- * counts and releases. The disk's thread takes what has gathered as a group, and the remote
- * tier's starts many jobs side by side.
+ * counts and releases. Each of the disk's threads takes what has gathered as a group, and the
+ * remote tier's thread starts many jobs side by side.
  *
  * A queued write holds its state in RAM and copies nothing, so the RAM budget bounds the writes. A
  * queued upload is only a prompt, so a slow or dead remote store takes no RAM from the engine. */

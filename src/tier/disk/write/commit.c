@@ -7,8 +7,7 @@
 #include "tier/disk/write/name_sync.h"
 #include "tier/disk/write/reserve.h"
 
-/* ---- Writing and syncing, outside transactions
- * ---------------------------------------------------- */
+/* ---- Writing and syncing, outside transactions --------------------------------------------- */
 
 kvstow_status kvs_disk_use_tiles(const kvs_outgoing *outgoing, size_t index)
 {
