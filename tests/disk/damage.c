@@ -2,6 +2,9 @@
 #include "disk/stores.h"
 
 #include "object/checksum.h"
+#include "store/store.h"
+#include "tier/disk/index/database.h"
+#include "tier/disk/upkeep/run.h"
 
 #include <stdio.h>
 
@@ -175,6 +178,8 @@ static void spoil_index(const char *dir, unsigned way)
         test_random_fill(&random, index.bytes, index.length);
     else if (way == 4)
         memset(index.bytes, 0, index.length);
+    else if (way == 7)
+        index.length -= 4096;
     else
         for (size_t page = 4096; page < index.length; page += 4096)
             index.bytes[page + 4080 - way] ^= 1;
@@ -194,7 +199,7 @@ static void a_lost_index_is_rebuilt_with_its_pins_and_without_reading_payloads(v
     test_save(store, layout, longer);
     assert_ok(kvstow_pin(store, layout, pinned));
     uint64_t used_bytes = test_stats(store).disk_used_bytes;
-    for (unsigned way = 0; way < 7; way++) {
+    for (unsigned way = 0; way < 8; way++) {
         assert_ok(test_close(store));
         spoil_index(dir, way);
         test_files_fail((test_fault){.calls = TEST_READ, .path_part = "objects/"});
@@ -208,20 +213,53 @@ static void a_lost_index_is_rebuilt_with_its_pins_and_without_reading_payloads(v
     assert_ok(kvstow_unpin(store, layout, pinned));
 }
 
+static void undo_additions(kvs_transaction *transaction, void *context)
+{
+    (void)context;
+    static const char *const statements[] = {"DROP TRIGGER add_raw",      "DROP TRIGGER drop_raw",
+                                             "DROP TRIGGER forget_tiled", "DROP TABLE raw_total",
+                                             "DROP TABLE tiled",          "DROP TABLE forgotten",
+                                             "PRAGMA incremental_vacuum"};
+    bool is_new = kvs_database_begin(transaction, false);
+    for (size_t i = 0; !is_new && i < COUNT_OF(statements); i++)
+        kvs_execute(transaction, statements[i], NULL);
+    kvs_database_commit(transaction);
+    kvs_database_end(transaction);
+}
+
+/* Each new table moves a page to the end. In a small index, the next one moves that page again. */
+static void a_small_index_of_the_first_release_is_not_taken_for_damaged(void **state)
+{
+    (void)state;
+    const char *dir = test_folder();
+    const kvstow_layout *layout = test_plain_layout(64, 32);
+    test_log log = {.words = "damaged"};
+    for (uint64_t chats = 0; chats < 48; chats += 4) {
+        kvstow_store *store = test_open_with(
+            (kvstow_store_options){.dir = dir, .log = test_log_line, .log_context = &log});
+        for (uint64_t chat = chats; chat < chats + 4; chat++)
+            test_save(store, layout, test_prompt(chat, 30));
+        assert_int_equal(log.lines, 0);
+        assert_ok(
+            kvs_transaction_run_without_index(kvs_disk_of(store->disk), undo_additions, NULL));
+        assert_ok(test_close(store));
+    }
+}
+
 static void the_index_may_be_lost_while_stores_have_it_open(void **state)
 {
     (void)state;
     const char *dir = test_folder();
     const kvstow_layout *layout = test_plain_layout(64, 16);
     kvstow_store *stores[] = {test_open(dir), test_open(dir)};
-    for (unsigned way = 0; way < 7; way++) {
+    for (unsigned way = 0; way < 8; way++) {
         test_save(stores[0], layout, test_prompt(2 * way + 1, 40));
         spoil_index(dir, way);
         test_save(stores[1], layout, test_prompt(2 * way + 2, 40));
         assert_int_equal(test_resume(stores[1], layout, test_prompt(2 * way + 1, 40)), 40);
         assert_int_equal(test_resume(stores[0], layout, test_prompt(2 * way + 2, 40)), 40);
     }
-    assert_int_equal(test_stats(stores[0]).disk_objects, 14 * 3 + 1);
+    assert_int_equal(test_stats(stores[0]).disk_objects, 16 * 3 + 1);
 }
 
 static void the_folder_may_be_emptied_while_it_is_in_use(void **state)
@@ -350,6 +388,7 @@ int main(void)
         DISK_TEST(a_bad_sector_costs_one_object),
         DISK_TEST(a_damaged_checkpoint_gives_way_to_the_one_before),
         DISK_TEST(a_lost_index_is_rebuilt_with_its_pins_and_without_reading_payloads),
+        DISK_TEST(a_small_index_of_the_first_release_is_not_taken_for_damaged),
         DISK_TEST(the_index_may_be_lost_while_stores_have_it_open),
         DISK_TEST(the_folder_may_be_emptied_while_it_is_in_use),
         DISK_TEST(a_store_follows_purges_in_a_folder_that_another_made_anew),

@@ -89,7 +89,15 @@ static void apply_mask(opened *self, unsigned char *memory, size_t bytes, uint64
     self->masked_offset = 0;
 }
 
-/* SQLite takes a short read for the end of a journal, or for a header that is not there yet. */
+static bool is_beyond_end(const opened *self, uint64_t offset)
+{
+    kvs_file_facts facts;
+    return !kvs_files.describe(self->file, &facts) && offset >= facts.bytes;
+}
+
+/* SQLite takes a short read for the end of a journal, or for a header or a page that is not there
+ * yet: a new table may take the place of a page that has never been written. An index that has lost
+ * whole pages is shorter than its header says, which SQLite sees by itself. */
 static int read_from_page(opened *self, void *memory, size_t bytes, uint64_t offset)
 {
     kvs_index_page page;
@@ -100,8 +108,9 @@ static int read_from_page(opened *self, void *memory, size_t bytes, uint64_t off
     if (skip + bytes > sizeof page)
         return SQLITE_CORRUPT;
     if (error || !kvs_index_page_open(&page, self->vfs->cipher, offset - skip))
-        return self->is_journal || bytes < SMALLEST_PAGE_BYTES ? SQLITE_IOERR_SHORT_READ
-                                                               : SQLITE_CORRUPT;
+        return self->is_journal || bytes < SMALLEST_PAGE_BYTES || is_beyond_end(self, offset)
+                   ? SQLITE_IOERR_SHORT_READ
+                   : SQLITE_CORRUPT;
     keep_mask(self, &page, offset);
     memcpy(memory, page.bytes + skip, bytes);
     return SQLITE_OK;
