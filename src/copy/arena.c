@@ -12,9 +12,6 @@
 #define SLAB_BYTES (32 * KVS_MIB)
 #define SLAB_GRANULES (SLAB_BYTES / KVS_GRANULE_BYTES)
 
-/* While pages are faulted in, no thread of the process can map, unmap or protect memory. */
-#define TOUCH_BYTES (2 * KVS_MIB)
-
 /* Shorter holes make slow copies, so they are used last, and the shortest of them last of all. They
  * then lie at the end of a blob, which compression gives back unused. */
 #define GOOD_RUN_GRANULES 64
@@ -106,8 +103,8 @@ static bool touch(kvs_arena *arena, slab *each)
     if (each->touched)
         arena->resident_granules += kvs_bits_set(each->map->resident, 0, each->granules, true);
     kvs_unlock(&arena->lock);
-    for (size_t at = 0; each->touched && at < slab_bytes(each); at += TOUCH_BYTES)
-        kvs_pages_touch(slab_memory(arena, each) + at, kvs_min(slab_bytes(each) - at, TOUCH_BYTES));
+    if (each->touched)
+        kvs_pages_touch(slab_memory(arena, each), slab_bytes(each));
     return each->touched;
 }
 

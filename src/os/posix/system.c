@@ -11,10 +11,6 @@
 
 #define HUGE_PAGE_BYTES (2 * KVS_MIB)
 
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
-#endif
-
 size_t kvs_page_bytes(void)
 {
     return (size_t)sysconf(_SC_PAGESIZE);
@@ -70,16 +66,6 @@ void *kvs_pages_map_plain(size_t bytes)
 {
     void *memory = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return memory == MAP_FAILED ? NULL : memory;
-}
-
-void kvs_pages_touch(void *memory, size_t bytes)
-{
-    size_t step = kvs_page_bytes(), lead = (uintptr_t)memory % step;
-    if (madvise((char *)memory - lead, lead + bytes, MADV_POPULATE_WRITE) == 0)
-        return;
-    /* Before Linux 5.14. An atomic write of nothing cannot undo another thread's write. */
-    for (size_t at = 0; at < bytes; at += step)
-        __atomic_fetch_add((volatile char *)memory + at, 0, __ATOMIC_RELAXED);
 }
 
 void kvs_pages_keep_small(void *memory, size_t bytes)

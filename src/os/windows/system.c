@@ -67,13 +67,6 @@ size_t kvs_page_bytes(void)
     return PAGE_BYTES;
 }
 
-void kvs_pages_touch(void *memory, size_t bytes)
-{
-    /* An atomic write of nothing cannot undo another thread's write. */
-    for (size_t at = 0; at < bytes; at += PAGE_BYTES)
-        __atomic_fetch_add((volatile char *)memory + at, 0, __ATOMIC_RELAXED);
-}
-
 /* Windows uses large pages only when it is asked to. */
 void kvs_pages_keep_small(void *memory, size_t bytes)
 {
