@@ -1,9 +1,11 @@
 """Many clients at once, and what they leave in kvstow's process."""
 
+import contextlib
 import http.client
 import json
 import random
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,7 +23,18 @@ def footprint(front):
     return resident, len(list((process / "fd").iterdir())), int(fields["Threads"])
 
 
+def is_busy(front):
+    for thread in Path("/proc", str(front.process.pid), "task").iterdir():
+        with contextlib.suppress(OSError):  # It has ended.
+            if re.search(r"State:\s*[RD]", (thread / "status").read_text()):
+                return True
+    return False
+
+
 def peak_kib(front):
+    """Once it rests: after a park, a thread goes on to fault in memory for the next."""
+    while is_busy(front):
+        time.sleep(0.01)
     status = Path("/proc", str(front.process.pid), "status").read_text()
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1])
 
