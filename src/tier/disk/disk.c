@@ -31,8 +31,8 @@ static void destroy(kvs_disk *disk, bool cleanly)
     kvs_condition_destroy(&disk->transaction_ended[KVS_HURRIED]);
     kvs_condition_destroy(&disk->transaction_ended[KVS_PATIENT]);
     kvs_condition_destroy(&disk->refreshed);
-    kvs_condition_destroy(&disk->write_ended);
-    kvs_condition_destroy(&disk->read_ended);
+    kvs_condition_destroy(&disk->writes.ended);
+    kvs_condition_destroy(&disk->long_reads.ended);
     kvs_condition_destroy(&disk->names_synced);
     kvs_mutex_destroy(&disk->mutex);
     kvs_mutex_destroy(&disk->trash.emptying);
@@ -192,8 +192,8 @@ kvstow_status kvs_disk_open(const kvs_disk_options *options, kvs_disk_tier **tie
     kvs_condition_init(&disk->transaction_ended[KVS_HURRIED]);
     kvs_condition_init(&disk->transaction_ended[KVS_PATIENT]);
     kvs_condition_init(&disk->refreshed);
-    kvs_condition_init(&disk->write_ended);
-    kvs_condition_init(&disk->read_ended);
+    kvs_condition_init(&disk->writes.ended);
+    kvs_condition_init(&disk->long_reads.ended);
     kvs_condition_init(&disk->names_synced);
     kvs_list_init(&disk->holds);
 

@@ -25,16 +25,9 @@ static int read_in_turn(const object_file *self, kvs_file file)
     kvs_disk *disk = self->disk;
     for (size_t i = 0; i < self->count; i++)
         kvs_pages_touch(self->extents[i].memory, self->extents[i].bytes);
-    kvs_lock(&disk->mutex);
-    while (disk->long_reads >= LONG_READS_AT_ONCE)
-        kvs_wait(&disk->read_ended, &disk->mutex);
-    disk->long_reads++;
-    kvs_unlock(&disk->mutex);
+    kvs_turn_begin(&disk->long_reads, &disk->mutex, 1, LONG_READS_AT_ONCE);
     int error = kvs_move_extents(file, false, self->offset, self->extents, self->count);
-    kvs_lock(&disk->mutex);
-    disk->long_reads--;
-    kvs_wake_one(&disk->read_ended);
-    kvs_unlock(&disk->mutex);
+    kvs_turn_end(&disk->long_reads, &disk->mutex, 1);
     return error;
 }
 

@@ -38,16 +38,10 @@ static int move_range(kvs_file file, void *context)
 static kvstow_status write_in_turn(kvs_part_file *part, unsigned flags, range *job, uint64_t bytes)
 {
     kvs_disk *disk = part->disk;
-    kvs_lock(&disk->mutex);
-    while (bytes > KVS_DISK_WINDOW_BYTES && disk->writing_bytes >= BUSY_BYTES)
-        kvs_wait(&disk->write_ended, &disk->mutex);
-    disk->writing_bytes += bytes;
-    kvs_unlock(&disk->mutex);
+    kvs_turn_begin(&disk->writes, &disk->mutex, bytes,
+                   bytes > KVS_DISK_WINDOW_BYTES ? BUSY_BYTES : UINT64_MAX);
     kvstow_status status = with_part(part, flags, move_range, job);
-    kvs_lock(&disk->mutex);
-    disk->writing_bytes -= bytes;
-    kvs_wake_all(&disk->write_ended);
-    kvs_unlock(&disk->mutex);
+    kvs_turn_end(&disk->writes, &disk->mutex, bytes);
     return status;
 }
 

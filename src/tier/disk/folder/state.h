@@ -23,6 +23,7 @@
 #include "os/stamp.h"
 #include "os/thread.h"
 #include "tier/disk.h"
+#include "tier/disk/folder/turns.h"
 
 #define KVS_KNOWN_LAYOUTS 32
 
@@ -65,11 +66,9 @@ typedef struct kvs_disk {
     kvs_link holds;
     kvs_condition refreshed;
     bool is_refreshing;
-    kvs_task refresh;       /* Of the figures. */
-    uint64_t writing_bytes; /* Of objects, in calls that have not returned. */
-    kvs_condition write_ended;
-    size_t long_reads; /* In calls that have not returned. */
-    kvs_condition read_ended;
+    kvs_task refresh; /* Of the figures. */
+    kvs_turns writes; /* Counts objects' bytes. */
+    kvs_turns long_reads;
     kvs_condition names_synced;
 
     /* These belong to whoever has the transaction. */
