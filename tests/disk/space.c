@@ -111,16 +111,22 @@ static void three_times_the_quota_stays_within_it(void **state)
     assert_int_equal(test_stats(test_restart(store, dir)).disk_quota_bytes, QUOTA_BYTES);
 }
 
+/* With so many conversations of 256 tokens, from seed 1 on, and a quota that they fill. */
+static kvstow_store *open_full(const char *dir, const kvstow_layout *layout, uint64_t conversations)
+{
+    kvstow_store *store = test_open(dir);
+    for (uint64_t seed = 1; seed <= conversations; seed++)
+        test_save(store, layout, test_prompt(seed, 256));
+    return test_open_with(
+        (kvstow_store_options){.dir = dir, .disk_bytes = test_stats(store).disk_used_bytes});
+}
+
 static void among_equals_the_one_unused_for_longest_goes_first_and_whole(void **state)
 {
     (void)state;
     const char *dir = test_folder();
     const kvstow_layout *layout = test_plain_layout(1024, 32);
-    kvstow_store *store = test_open(dir);
-    for (uint64_t seed = 1; seed <= 8; seed++)
-        test_save(store, layout, test_prompt(seed, 256));
-    store = test_open_with(
-        (kvstow_store_options){.dir = dir, .disk_bytes = test_stats(store).disk_used_bytes});
+    kvstow_store *store = open_full(dir, layout, 8);
     for (uint64_t added = 1; added <= 3; added++) {
         test_save(store, layout, test_prompt(8 + added, 256));
         kvstow_store *witness = test_open(dir);
@@ -135,11 +141,7 @@ static void hits_that_wait_for_a_park_count_even_if_it_is_refused(void **state)
     (void)state;
     const char *dir = test_folder();
     const kvstow_layout *layout = test_plain_layout(1024, 32);
-    kvstow_store *store = test_open(dir);
-    for (uint64_t seed = 1; seed <= 4; seed++)
-        test_save(store, layout, test_prompt(seed, 256));
-    store = test_open_with(
-        (kvstow_store_options){.dir = dir, .disk_bytes = test_stats(store).disk_used_bytes});
+    kvstow_store *store = open_full(dir, layout, 4);
     test_release_hit(test_find(store, layout, test_prompt(1, 256)));
     assert_status(KVSTOW_NO_ROOM, test_try_save(store, layout, test_prompt(9, 2048)));
     test_release_hit(test_find(store, layout, test_prompt(2, 256)));
