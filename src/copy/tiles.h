@@ -39,4 +39,13 @@ static inline uint32_t kvs_tile_raw_bytes(uint64_t region_bytes, uint64_t tile)
     return (uint32_t)kvs_min(region_bytes - tile * KVS_TILE_BYTES, KVS_TILE_BYTES);
 }
 
+/* Whether all of them lie back to back in their order, as they do in a stored object. */
+static inline bool kvs_tiles_are_in_order(const kvs_tiles *tiles)
+{
+    size_t i = 0;
+    for (uint64_t end = tiles->first_offset; i < tiles->count && tiles->places[i].offset == end;)
+        end += tiles->places[i++].stored_bytes;
+    return i == tiles->count;
+}
+
 #endif

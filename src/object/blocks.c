@@ -78,7 +78,7 @@ static uint64_t sum_block(window *range, const kvs_head *head, size_t index)
 static bool ends_by(const kvs_head *head, size_t index, uint64_t end)
 {
     return index < head->block_count &&
-           head->blocks[index].offset + head->blocks[index].bytes <= end;
+           head->blocks[index].stored_offset + head->blocks[index].stored_bytes <= end;
 }
 
 void kvs_block_protect(kvs_head *head, size_t index, unsigned char *stored)

@@ -12,8 +12,8 @@ uint64_t kvs_entry_checksum(const kvs_head *head, uint64_t entry_index, const un
 
 void kvs_block_protect(kvs_head *head, size_t index, unsigned char *stored);
 
-/* The same for the blocks that lie wholly in a range of a plain payload. With a cipher, the range
- * is one extent. */
+/* The same for the blocks that lie wholly in a range of a plain payload, or for all of a tiled one.
+ * With a cipher, the range is one extent. */
 void kvs_blocks_protect(kvs_head *head, uint64_t offset, const kvs_extent *extents, size_t count);
 
 /* Encrypts protected blocks once more: those that start in a raw range, which lie back to back at

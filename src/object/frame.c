@@ -36,10 +36,11 @@ static void add_tail(kvs_frame *frame)
 kvstow_status kvs_frame_range(kvs_frame *frame, const kvs_head *head, unsigned char *head_bytes,
                               uint64_t offset, const kvs_extent *extents, size_t count)
 {
-    *frame = (kvs_frame){.offset = head_bytes ? 0 : kvs_head_locate(head, offset)};
+    *frame = (kvs_frame){.offset = head_bytes ? 0 : head->head_bytes + offset};
     frame->loose.memory = frame->tail = kvs_next_granule(frame->tail_room);
     uint64_t bytes = kvs_extents_bytes(extents, count);
-    if (offset > head->payload_bytes || bytes > head->payload_bytes - offset)
+    uint64_t end = head->stored_payload_bytes;
+    if (offset > end || bytes > end - offset)
         return KVS_FAIL(KVSTOW_INVALID, "%" PRIu64 " bytes at %" PRIu64 " lie outside the payload",
                         bytes, offset);
     frame->extents = kvs_allocate(count + 2, sizeof *frame->extents);
@@ -48,8 +49,8 @@ kvstow_status kvs_frame_range(kvs_frame *frame, const kvs_head *head, unsigned c
     add(frame, (kvs_extent){head_bytes, head_bytes ? head->head_bytes : 0});
     for (size_t i = 0; i < count; i++)
         add(frame, extents[i]);
-    if (bytes && offset + bytes == head->payload_bytes)
-        frame->padding_bytes = head->object_bytes - kvs_head_locate(head, head->payload_bytes);
+    if (bytes && offset + bytes == end)
+        frame->padding_bytes = head->object_bytes - head->head_bytes - end;
     if (frame->padding_bytes)
         add_tail(frame);
     return KVSTOW_OK;

@@ -1,5 +1,5 @@
-/* Frames a range of a payload with what lies around it in the object: the head before it, and the
- * zeros after it. A range in aligned memory stays fit for direct I/O. */
+/* Frames a range of a stored payload with what lies around it in the object: the head before it,
+ * and the zeros after it. A range in aligned memory stays fit for direct I/O. */
 #ifndef KVS_OBJECT_FRAME_H
 #define KVS_OBJECT_FRAME_H
 

@@ -1,5 +1,6 @@
 /* Compressed state in a store on the subject, by every route. */
 #include "conformance/device_engine.h"
+#include "support/folder.h"
 
 #define CHUNK_TOKENS 64
 #define TOKENS 150
@@ -141,6 +142,35 @@ static void regions_and_tokens_may_come_and_go_in_parts(void **state)
     }
 }
 
+/* Enough objects for each to be written whole, which tiles that lie in their order are. */
+static void tiles_reach_the_disk_in_whatever_order_they_came(void **state)
+{
+    (void)state;
+    const kvstow_layout *layout = bfloat16(2050, 300001);
+    const kvstow_prompt *prompt = test_prompt(1, 20 * CHUNK_TOKENS + 5);
+    test_engine *host = test_engine_make(layout, prompt->token_count, TEST_PAGED, 1);
+    test_engine_fill(host, prompt, 0);
+    kvstow_copier_options copier = route_options(0);
+    uint64_t used_bytes[2];
+    for (size_t in_parts = 0; in_parts < 2; in_parts++) {
+        size_t mark = test_mark();
+        kvstow_store_options options = {
+            .copier = &copier, .dir = test_folder(), .disk_floor_bytes = KVSTOW_NONE};
+        kvstow_store *store = test_store(options);
+        const device_engine *engine = move_to_devices(host, 1, false);
+        kvstow_operation *park = test_park_begin(store, host);
+        if (in_parts)
+            move_in_parts(engine, 0, park, NULL);
+        else
+            assert_ok(kvstow_park_part(park, &engine->placement));
+        assert_ok(kvstow_store_flush(store, KVSTOW_FOREVER));
+        used_bytes[in_parts] = test_stats(store).disk_used_bytes;
+        check_resume_into(paged, test_store(options), layout, prompt);
+        test_release_to(mark);
+    }
+    assert_int_equal(used_bytes[0], used_bytes[1]);
+}
+
 static _Atomic uint64_t copies;
 
 static int count_copy(void *context, void *stream, kvstow_direction direction,
@@ -233,6 +263,7 @@ int run_compression_tests(void)
         CONFORMANCE_TEST(state_takes_less_ram_wherever_the_kernel_runs_unless_that_is_off),
         CONFORMANCE_TEST(a_hit_ends_at_any_token_and_goes_to_any_place),
         CONFORMANCE_TEST(regions_and_tokens_may_come_and_go_in_parts),
+        CONFORMANCE_TEST(tiles_reach_the_disk_in_whatever_order_they_came),
         CONFORMANCE_TEST(a_few_tokens_are_picked_from_their_tiles_whatever_type_is_declared),
         CONFORMANCE_TEST(a_budget_holds_more_than_its_size),
         CONFORMANCE_TEST(tiles_pass_through_staging_in_many_batches),

@@ -2,6 +2,7 @@
 #include "object/write/writer.h"
 
 #include "object/blocks.h"
+#include "os/assert.h"
 #include "os/report.h"
 #include "os/thread.h"
 
@@ -171,6 +172,24 @@ static void expect_tiles(kvs_head *head, const kvs_tiles *tiles)
     for (size_t i = 0; i < head->block_count; i++)
         bytes += tiles->places[i].stored_bytes;
     kvs_head_set_stored_bytes(head, bytes);
+}
+
+kvstow_status kvs_object_write_stored(kvs_object_writer *writer, const kvs_tiles *tiles)
+{
+    kvs_head *head = &writer->head;
+    KVS_ASSERT(!head->cipher && tiles->count == head->block_count && kvs_tiles_are_in_order(tiles));
+    for (size_t i = 0; i < head->block_count; i++) {
+        head->blocks[i].stored_offset = tiles->places[i].offset - tiles->first_offset;
+        head->blocks[i].stored_bytes = tiles->places[i].stored_bytes;
+    }
+    expect_tiles(head, tiles);
+    kvs_extent *extents = kvs_allocate(tiles->extent_count, sizeof *extents);
+    if (!extents)
+        return KVSTOW_NO_MEMORY;
+    size_t count = kvs_extents_cut(tiles->extents, 0, head->stored_payload_bytes, extents);
+    kvstow_status status = kvs_object_write(writer, 0, extents, count);
+    kvs_free(extents);
+    return status;
 }
 
 kvstow_status kvs_object_write_tiles(kvs_object_writer *writer, const kvs_object_supply *supply,

@@ -1,4 +1,4 @@
-/* Writes a plain payload in any order, and then its head. */
+/* Writes a payload that needs no coding, in any order, and then its head. */
 #include "object/write/writer.h"
 
 #include "object/blocks.h"
@@ -76,7 +76,7 @@ kvstow_status kvs_object_write(kvs_object_writer *writer, uint64_t offset,
     if (!bytes)
         return KVSTOW_OK;
     kvs_blocks_protect(head, offset, extents, count);
-    if (!offset && bytes == head->payload_bytes)
+    if (!offset && bytes == head->stored_payload_bytes)
         return seal(writer, extents, count);
     kvstow_status status = head->cipher
                                ? kvs_fragments_encrypt(&writer->fragments, head, offset, *extents)

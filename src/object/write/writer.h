@@ -65,6 +65,10 @@ kvstow_status kvs_object_use_tiles(kvs_object_writer *writer);
 kvstow_status kvs_object_write_tiles(kvs_object_writer *writer, const kvs_object_supply *supply,
                                      uint64_t offset, uint64_t bytes, unsigned char *buffer);
 
+/* Writes all of a tiled payload without a cipher, and its head, from where its tiles lie. They
+ * must be in order. */
+kvstow_status kvs_object_write_stored(kvs_object_writer *writer, const kvs_tiles *tiles);
+
 /* Makes the tiles of a window of KVS_TILE_WINDOW_BYTES once more, in clear, at the buffer's start.
  */
 kvstow_status kvs_object_remake_tiles(kvs_head *head, const kvs_object_supply *supply,

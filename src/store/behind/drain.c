@@ -1,6 +1,6 @@
-/* Writes objects window by window, from several threads. Plain state that RAM has in the same cut
- * is written from where it lies; all else is put in order, recut, coded or encrypted in a buffer
- * first. */
+/* Writes objects window by window, from several threads. What RAM has just as it is stored is
+ * written from where it lies, but tiles only if their object is written whole. All else is put in
+ * order, recut, coded or encrypted in a buffer first. */
 #include "store/behind/drain.h"
 
 #include "os/spread.h"
@@ -22,6 +22,7 @@
 typedef struct window {
     size_t member, object;
     uint64_t offset, bytes;
+    const kvs_ram_object *ready; /* NULL if it passes through a buffer. */
 } window;
 
 /* Each thread writes an object of its own while there are enough: a file system may let only one
@@ -39,9 +40,23 @@ typedef struct drain {
     window rests[KVS_DISK_THREADS];
 } drain;
 
-static bool needs_buffer(const kvs_outgoing *outgoing)
+static bool may_go_whole(const kvs_outgoing *outgoing, size_t object)
 {
-    return outgoing->compresses || outgoing->disk->cipher;
+    return outgoing->slices.count >= KVS_DISK_THREADS &&
+           outgoing->slices.items[object].object.payload_bytes <= LARGEST_WHOLE_BYTES;
+}
+
+/* The RAM object that an object can be written from without a buffer, or NULL. */
+static const kvs_ram_object *find_ready(const drain *shared, size_t member, size_t object)
+{
+    const kvs_outgoing *outgoing = &shared->group[member];
+    const kvs_ram_object *same =
+        kvs_same_cut(&shared->in_ram[member], &outgoing->slices.items[object].object);
+    if (!same || outgoing->disk->cipher || outgoing->compresses != (same->tiles != NULL))
+        return NULL;
+    return !same->tiles || (may_go_whole(outgoing, object) && kvs_tiles_are_in_order(same->tiles))
+               ? same
+               : NULL;
 }
 
 /* These need the lock. */
@@ -61,20 +76,19 @@ static void begin_object(drain *shared, window *rest)
             continue;
         }
         *rest = (window){next->member, next->object, 0,
-                         slices->items[next->object].object.payload_bytes};
+                         slices->items[next->object].object.payload_bytes, NULL};
+        if (bytes_left(shared, rest))
+            rest->ready = find_ready(shared, next->member, next->object);
         next->object++;
     }
 }
 
 static uint64_t window_bytes(const drain *shared, const window *rest)
 {
-    const kvs_outgoing *outgoing = &shared->group[rest->member];
-    if (needs_buffer(outgoing))
+    if (!rest->ready)
         return shared->buffered_bytes;
-    bool has_one_for_each = outgoing->slices.count >= KVS_DISK_THREADS;
-    return has_one_for_each && !rest->offset && rest->bytes <= LARGEST_WHOLE_BYTES
-               ? rest->bytes
-               : KVS_DISK_WINDOW_BYTES;
+    return may_go_whole(&shared->group[rest->member], rest->object) ? rest->bytes
+                                                                    : KVS_DISK_WINDOW_BYTES;
 }
 
 /* False if none is left. A thread without an object helps with the one that has most left. */
@@ -105,13 +119,14 @@ static kvstow_status gather(void *context, uint64_t offset, uint64_t bytes, unsi
     return kvs_gather(&self->from, self->object, offset, bytes, into);
 }
 
-static kvstow_status write_from_arena(const kvs_outgoing *outgoing, const window *each,
-                                      const kvs_ram_object *same)
+static kvstow_status write_from_arena(const kvs_outgoing *outgoing, const window *each)
 {
+    if (each->ready->tiles)
+        return outgoing->disk->calls->write_stored(outgoing, each->object, each->ready->tiles);
     kvs_extent *extents = kvs_allocate(each->bytes / KVS_GRANULE_BYTES + 2, sizeof *extents);
     if (!extents)
         return KVSTOW_NO_MEMORY;
-    size_t count = kvs_extents_cut(same->blob.extents, each->offset, each->bytes, extents);
+    size_t count = kvs_extents_cut(each->ready->blob.extents, each->offset, each->bytes, extents);
     kvstow_status status =
         outgoing->disk->calls->write(outgoing, each->object, each->offset, extents, count);
     kvs_free(extents);
@@ -121,30 +136,23 @@ static kvstow_status write_from_arena(const kvs_outgoing *outgoing, const window
 static kvstow_status write_window(const drain *shared, const window *each, unsigned char *buffer)
 {
     const kvs_outgoing *outgoing = &shared->group[each->member];
+    if (each->ready)
+        return write_from_arena(outgoing, each);
     const kvs_disk_calls *calls = outgoing->disk->calls;
     const kvstow_layout *layout = outgoing->path->layout;
     gathered state = {
         {layout, &shared->in_ram[each->member], kvs_copy_from_ram_object, (void *)layout},
         &outgoing->slices.items[each->object].object};
-    const kvs_ram_object *same = kvs_same_cut(state.from.slices, state.object);
     if (outgoing->compresses) {
+        const kvs_ram_object *same = kvs_same_cut(state.from.slices, state.object);
         kvs_object_supply supply = {gather, &state, layout->spec.element_types,
                                     same ? same->tiles : NULL};
         return calls->write_tiles(outgoing, each->object, &supply, each->offset,
                                   shared->buffered_bytes, buffer);
     }
-    if (same && !same->tiles && !needs_buffer(outgoing))
-        return write_from_arena(outgoing, each, same);
-    kvstow_status status = KVSTOW_OK;
-    uint64_t end = each->offset + each->bytes;
-    for (uint64_t offset = each->offset; !status && offset < end;
-         offset += shared->buffered_bytes) {
-        kvs_extent extent = {buffer, kvs_min(end - offset, shared->buffered_bytes)};
-        status = gather(&state, offset, extent.bytes, buffer);
-        if (!status)
-            status = calls->write(outgoing, each->object, offset, &extent, 1);
-    }
-    return status;
+    kvs_extent extent = {buffer, each->bytes};
+    kvstow_status status = gather(&state, each->offset, each->bytes, buffer);
+    return status ? status : calls->write(outgoing, each->object, each->offset, &extent, 1);
 }
 
 /* A window that is taken is always written, since the tiles of the next wait for their place. The
@@ -174,9 +182,9 @@ static kvstow_status write_windows(void *context, size_t number, size_t worker)
 static void take_large_buffers(drain *shared)
 {
     uint64_t bytes = 0;
-    for (const kvs_outgoing *each = shared->group; each < shared->group + shared->count; each++)
-        for (size_t i = 0; i < each->slices.count && needs_buffer(each); i++)
-            bytes += each->slices.items[i].object.payload_bytes;
+    drain trial = *shared;
+    for (window each; bytes < LEAST_LARGE_BYTES && take_window(&trial, 0, &each);)
+        bytes += each.ready ? 0 : each.bytes;
     void *memory =
         bytes < LEAST_LARGE_BYTES ? NULL : kvs_system.map(LARGE_BUFFERS * LARGE_BUFFER_BYTES);
     if (memory && kvs_system.commit(memory, LARGE_BUFFERS * LARGE_BUFFER_BYTES)) {

@@ -124,6 +124,7 @@ static const kvs_disk_calls calls = {
     .use_tiles = kvs_disk_use_tiles,
     .write = kvs_disk_write,
     .write_tiles = kvs_disk_write_tiles,
+    .write_stored = kvs_disk_write_stored,
     .end = kvs_disk_end,
     .has_purges = kvs_disk_has_purges,
     .follow_purges = kvs_disk_follow_purges,
