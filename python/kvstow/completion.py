@@ -4,7 +4,8 @@ import ctypes
 import enum
 import struct
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from . import _native as native
 from .errors import Error, error_of
@@ -17,7 +18,9 @@ class Request(enum.IntEnum):
     RESUME = 3
 
 
-class Completion(NamedTuple):
+# A tuple could gain no field once programs unpack it, and a frozen class is slow to make.
+@dataclass(slots=True)
+class Completion:
     """A find that misses has no error, and no tokens."""
 
     tag: Hashable
