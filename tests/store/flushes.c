@@ -201,6 +201,80 @@ static void a_close_waits_for_all_uses(void **state)
     assert_int_equal(lone_uses.counted, 1);
 }
 
+/* Room is given back only once a write has tried to reserve it: stalls end then, and so do all
+ * releases of leases but the first `free_to_go`. */
+static struct {
+    kvs_disk_calls calls, real;
+    atomic_size_t begun, free_to_go;
+    atomic_bool has_reserved;
+} late;
+
+static void begin_and_recover(kvs_disk_tier *disk, kvs_outgoing *group, size_t count,
+                              kvs_disk_uses uses)
+{
+    late.real.begin(disk, group, count, uses);
+    late.has_reserved = true;
+    test_files_recover();
+}
+
+static void release_late(kvs_disk_tier *disk, void *lease)
+{
+    for (size_t number = late.begun++; number >= late.free_to_go && !late.has_reserved;)
+        test_sleep_ms(1);
+    late.real.release(disk, lease);
+}
+
+static void give_room_back_late(kvstow_store *store)
+{
+    late.calls = late.real = *store->disk->calls;
+    late.calls.begin = begin_and_recover;
+    late.calls.release = release_late;
+    late.begun = late.free_to_go = 0;
+    late.has_reserved = false;
+    store->disk->calls = &late.calls;
+}
+
+static void a_write_gets_the_room_of_a_hit_that_was_released_before_it(void **state)
+{
+    (void)state;
+    const char *dir = test_folder();
+    const kvstow_layout *layout = test_plain_layout(4 * KVS_KIB, 0);
+    const kvstow_prompt *small = test_prompt(1, 1), *large = test_prompt(2, 150);
+    kvstow_store *store = test_open_with((kvstow_store_options){.dir = dir, .disk_bytes = KVS_MIB});
+    test_save(store, layout, small);
+    test_save(store, layout, large);
+    store = test_restart(store, dir);
+    give_room_back_late(store);
+    kvstow_hit *first = test_find(store, layout, small), *second = test_find(store, layout, large);
+    test_release_hit(first);
+    while (!late.begun)
+        test_sleep_ms(1);
+    test_release_hit(second);
+    kvstow_status status = test_park(store, layout, test_prompt(3, 150), NULL);
+    late.free_to_go = 1;
+    assert_ok(status);
+    assert_ok(kvstow_store_flush(store, KVSTOW_FOREVER));
+    assert_int_equal(test_resume_from(dir, layout, test_prompt(3, 150)), 150);
+}
+
+static void a_write_gets_the_room_of_a_park_that_was_abandoned_before_it(void **state)
+{
+    (void)state;
+    const char *dir = test_folder();
+    const kvstow_layout *layout = test_plain_layout(4 * KVS_KIB, 0);
+    kvstow_store *store = test_open_with(
+        (kvstow_store_options){.dir = dir, .ram_bytes = 512 * KVS_KIB, .disk_bytes = KVS_MIB});
+    test_engine *engine = test_engine_after(layout, test_prompt(1, 200));
+    kvstow_operation *abandoned = test_park_begin(store, engine);
+    assert_ok(kvstow_park_part(abandoned, test_engine_part(engine, (test_part){.end_token = 1})));
+    give_room_back_late(store);
+    test_files_fail((test_fault){TEST_REMOVE, ".reserve", .nth = 1, .error = TEST_STALL});
+    test_release_operation(abandoned);
+    test_files_wait_for_stall();
+    test_save(store, layout, test_prompt(2, 75));
+    assert_int_equal(test_resume_from(dir, layout, test_prompt(2, 75)), 75);
+}
+
 static void parks_that_wait_together_share_the_folders_syncs(void **state)
 {
     (void)state;
@@ -254,6 +328,8 @@ int main(void)
         DISK_TEST(a_cancelled_flush_leaves_failures_to_the_next),
         DISK_TEST(a_flush_waits_for_uses_unless_they_follow_the_last_queued_park),
         DISK_TEST(a_close_waits_for_all_uses),
+        DISK_TEST(a_write_gets_the_room_of_a_hit_that_was_released_before_it),
+        DISK_TEST(a_write_gets_the_room_of_a_park_that_was_abandoned_before_it),
         DISK_TEST(parks_that_wait_together_share_the_folders_syncs),
         DISK_TEST(turns_and_branches_that_wait_together_are_each_stored_once),
     };

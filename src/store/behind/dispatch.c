@@ -83,8 +83,9 @@ static void run_taken(kvs_tier_queue *tier, kvs_job_kind kind, kvs_group *group)
     kvs_lock(&store->lock);
     kvs_failure loss = {0};
     for (size_t i = 0; i < group->count; i++) {
-        if (group->overlaps && group->failures[i].status == KVSTOW_NO_ROOM) {
-            group->jobs[i]->must_not_overlap = true;
+        if (group->failures[i].status == KVSTOW_NO_ROOM &&
+            kvs_may_find_room_later(group, group->jobs[i])) {
+            group->jobs[i]->waits_for_room = true;
             group->failures[i].status = KVSTOW_PENDING;
         }
         if (conclude(tier, group->jobs[i], &group->failures[i]))

@@ -28,7 +28,7 @@ static bool builds_on(const kvs_job *other, const kvs_job *job)
 /* Beside an earlier park that shares its new tokens, it would write them a second time. */
 static bool may_overlap(const kvs_jobs *parks, const kvs_job *job, uint64_t group_bytes)
 {
-    if (job->must_not_overlap || group_bytes > SMALL_GROUP_BYTES)
+    if (job->waits_for_room || group_bytes > SMALL_GROUP_BYTES)
         return false;
     for (kvs_job *each = kvs_first_job(parks); each != job;
          each = kvs_job_after(parks, &each->link)) {
@@ -38,12 +38,24 @@ static bool may_overlap(const kvs_jobs *parks, const kvs_job *job, uint64_t grou
     return true;
 }
 
+static uint64_t oldest_release(const kvs_tier_queue *tier)
+{
+    const kvs_job *release = kvs_first_job(&tier->jobs[KVS_JOB_RELEASE]);
+    return release ? release->number : 0;
+}
+
+static bool comes_after(const kvs_job *job, uint64_t release)
+{
+    return release && release < job->number;
+}
+
 uint64_t kvs_next_parks_ns(kvs_tier_queue *tier)
 {
     const kvs_jobs *parks = &tier->jobs[KVS_JOB_PARK];
     const kvs_job *first = kvs_waiting_after(parks, &parks->list);
     tier->quiet_parks = 0;
     if (!first || tier->runs_alone ||
+        (first->waits_for_room && comes_after(first, oldest_release(tier))) ||
         (tier->running && !may_overlap(parks, first, bytes_of(first))))
         return UINT64_MAX;
     uint64_t waiting = 0;
@@ -75,6 +87,12 @@ void kvs_take_parks(const kvs_tier_queue *tier, kvs_group *group)
     /* A lone park runs alone, and so may have the large buffers: the disk may lack far more of it
      * than RAM did. */
     group->overlaps = all_may_overlap && (tier->running || group->count > 1);
+    group->oldest_release = oldest_release(tier);
+}
+
+bool kvs_may_find_room_later(const kvs_group *group, const kvs_job *job)
+{
+    return group->overlaps || comes_after(job, group->oldest_release);
 }
 
 void kvs_expect_parks(kvs_tier_queue *tier, const kvs_group *ended)

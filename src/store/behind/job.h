@@ -30,7 +30,9 @@ typedef struct kvs_job {
 
     kvstow_operation *park; /* A reference. The job lives in the park's memory. */
     bool has_told_park;
-    bool must_not_overlap; /* Another group may have had the room that it needs. */
+    /* It was refused room that another group, or an earlier release, may have had. So it waits for
+     * those before it tries again. */
+    bool waits_for_room;
     kvs_reservation reservation;
 
     /* An upload that is superseded ends with the later one that it waits for. Any other waits for
@@ -58,7 +60,8 @@ typedef struct kvs_group {
     size_t count;
     kvs_job *uses[KVS_LARGEST_GROUP]; /* Parks on the disk take these along, and end them. */
     size_t use_count;
-    bool overlaps; /* Another may run beside it. */
+    bool overlaps;           /* Another may run beside it. */
+    uint64_t oldest_release; /* The number of the first that had not ended when it began, or 0. */
     /* KVSTOW_PENDING puts a job in the next group. KVSTOW_PURGED, KVSTOW_MISS and KVSTOW_DAMAGED
      * ask for another attempt, and KVSTOW_UNAVAILABLE for one when the tier answers again. */
     kvs_failure failures[KVS_LARGEST_GROUP];

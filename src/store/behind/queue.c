@@ -138,6 +138,9 @@ static void end_job(kvs_queue *queue, kvs_job *job, kvstow_status status)
         end_park(queue, job, status);
     kvs_claim_drop(queue->store, &job->claim);
     kvs_waiters_wake(queue);
+    /* A park may be waiting for its room. */
+    if (job->kind == KVS_JOB_RELEASE)
+        kvs_wake_all(&queue->tiers[job->level].changed);
     if (job->park)
         kvs_operation_put(job->park);
     else
