@@ -71,7 +71,8 @@ def _model(model: Any, config: Any, settings: Settings) -> dict[str, Any]:
         source = model.model_weights or model.model
         weights = settings.weights_digest(source, model.revision, loading.download_dir)
         if not settings.weights:
-            _check_unchanged(Path(source), started_ns=int(config.instance_id))
+            # The id is the time of the start, to which Ray's replicas add "_dp" and their number.
+            _check_unchanged(Path(source), started_ns=int(config.instance_id.partition("_")[0]))
     else:
         raise InvalidError(
             f"kvstow cannot see the weights that the load format {loading.load_format} reads. Give "

@@ -35,15 +35,6 @@ _SOURCES = {
 }
 
 
-def _check_ram(parallel: Any, given: dict[str, Any]) -> None:
-    """The replicas of a dense model are not told how many they are, so they cannot divide it."""
-    if parallel.data_parallel_index >= parallel.data_parallel_size and given.get("ram") is None:
-        raise InvalidError(
-            'with --data-parallel-size, give kvstow the setting "ram", which each replica of a '
-            "dense model takes whole. By default each would take a quarter of the memory"
-        )
-
-
 def _check_outer_policy(transfer: Any) -> None:
     """Inside a MultiConnector, the policy that counts is in a configuration that is not ours."""
     outer = getattr(get_current_vllm_config_or_none(), "kv_transfer_config", None) or transfer
@@ -66,8 +57,9 @@ class KvstowConnector(KVConnectorBase_V1, SupportsHMA):
         self._timeout = given.pop("load_timeout", _LOAD_TIMEOUT)
         if not isinstance(self._timeout, int | float) or not self._timeout > 0:
             raise InvalidError(f"load_timeout must be more than 0 seconds, not {self._timeout!r}")
-        _check_ram(parallel, given)
-        self._settings = Settings(given, ranks=parallel.world_size * parallel.data_parallel_size)
+        # The most replicas that there can be. A dense model's each have a data_parallel_size of 1.
+        replicas = parallel.elastic_ep_max_dp_size
+        self._settings = Settings(given, ranks=parallel.world_size * replicas)
         self._groups = Groups.read(vllm_config, kv_cache_config)
         self._worker: Worker | None = None
         # By default vLLM would fail a request for a fault in its cache. It reads this after us.

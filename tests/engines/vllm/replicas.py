@@ -11,8 +11,8 @@ from test_vllm_server import chat, metric, pytestmark, served  # noqa: F401
 
 
 @pytest.mark.skipif(torch.cuda.device_count() == 1, reason="each replica needs a GPU of its own")
-@pytest.mark.parametrize(("experts", "budget"), [(0, 256 << 20), (2, 128 << 20)])
-def test_a_chat_moves_between_replicas_through_the_folder(tmp_path, monkeypatch, experts, budget):
+@pytest.mark.parametrize("experts", [0, 2])
+def test_a_chat_moves_between_replicas_through_the_folder(tmp_path, monkeypatch, experts):
     """The number alone makes vLLM step the replicas together, as for a mixture of experts."""
     monkeypatch.delenv("VLLM_ENABLE_V1_MULTIPROCESSING")
     monkeypatch.setenv("VLLM_CPU_SIM_MULTI_NUMA", "1")
@@ -26,4 +26,4 @@ def test_a_chat_moves_between_replicas_through_the_folder(tmp_path, monkeypatch,
         assert hit[0] == 256
         assert chat(ask, replica=1) == hit
         assert metric(ask, "kvstow_resumes_total") == [0, 1]
-        assert metric(ask, "kvstow_ram_budget_bytes") == [budget] * 2
+        assert metric(ask, "kvstow_ram_budget_bytes") == [128 << 20] * 2

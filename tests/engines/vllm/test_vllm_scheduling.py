@@ -13,8 +13,10 @@ import vllm
 from vllm.config import KVEventsConfig, SpeculativeConfig
 from vllm.distributed.kv_events import BlockRemoved, BlockStored
 from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorTransferResults
+from vllm.engine.arg_utils import EngineArgs
 from vllm.lora.request import LoRARequest
 from vllm.multimodal.inputs import MultiModalFeatureSpec, PlaceholderRange
+from vllm.v1.engine.utils import _apply_dp_identity_suffix
 from vllm.v1.request import RequestStatus
 from vllm.v1.worker.gpu_worker import Worker
 
@@ -465,12 +467,20 @@ def test_nothing_is_parked_beside_a_connector_that_loads_synchronously(start, mo
     assert [engine.loaded(text(650)) for _ in range(2)] == [320, 320]
 
 
-def test_replicas_that_cannot_divide_the_default_budget_need_one(start):
-    engine = start(ram=None)
-    config = engine.scheduler.vllm_config
-    config.parallel_config.data_parallel_index = 1
-    with pytest.raises(kvstow.InvalidError, match=r'--data-parallel-size.*"ram"'):
-        KvstowConnector(config, engine.scheduler.connector.role, engine.scheduler.kv_cache_config)
+def test_replicas_of_a_dense_model_start_under_ray_and_divide_the_budget(
+    start, tmp_path, monkeypatch
+):
+    def as_a_replica(*arguments, create=EngineArgs.create_engine_config):
+        config = create(*arguments)
+        _apply_dp_identity_suffix(config, 1)
+        config.parallel_config.reconfigure_for_independent_dp_rank()
+        return config
+
+    monkeypatch.setattr(EngineArgs, "create_engine_config", as_a_replica)
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/model.safetensors").write_bytes(b"weights")
+    engine = start(ranks=2, ram="96MiB", engine={"data_parallel_size": 3, "load_format": "auto"})
+    assert [store.stats().ram_budget_bytes for store in engine.stores()] == [16 << 20] * 2
 
 
 def test_a_request_for_the_prompts_log_probabilities_is_computed(start):
