@@ -9,6 +9,8 @@ os.environ.update(SGLANG_HOST_IP="127.0.0.1", GLOO_SOCKET_IFNAME="lo", DO_NOT_TR
 os.environ["SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND"] = "python"
 # With several ranks it would compile a kernel in the first request, which takes minutes.
 os.environ["TORCHDYNAMO_DISABLE"] = "1"
+# A forked server would wait for ever for the threads that OpenMP had started before the fork.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 import torch
 
