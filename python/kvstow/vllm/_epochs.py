@@ -45,6 +45,6 @@ def _watched() -> weakref.WeakSet[Epochs]:
 
         return method
 
-    Worker.reload_weights = noting(Worker.reload_weights)
-    Worker.update_weights = noting(Worker.update_weights)
+    for name in "reload_weights", "reset_weights", "update_weights":
+        setattr(Worker, name, noting(getattr(Worker, name)))
     return watched

@@ -402,13 +402,20 @@ def replace_weights():
     Worker.reload_weights(mock.MagicMock(), is_checkpoint_format=False)
 
 
-def test_weights_that_are_replaced_without_a_reset_neither_load_nor_park(start, tmp_path):
+def zero_weights():
+    Worker.reset_weights(
+        mock.Mock(**{"model_runner.get_model.return_value": torch.nn.Linear(1, 1)})
+    )
+
+
+@pytest.mark.parametrize("change", [replace_weights, zero_weights])
+def test_weights_that_are_replaced_without_a_reset_neither_load_nor_park(start, tmp_path, change):
     engine = start(dir=tmp_path / "store")
     engine.loaded(text(330))
     engine.clear()
     found = engine.add(text(330))
     engine.run(until=lambda: not engine.scheduler.connector._loads._unanswered)
-    replace_weights()
+    change()
     engine.run()
     assert engine.computed[found.request_id] == 333
     assert [engine.loaded(text(330, seed)) for seed in (0, 1, 1)] == [0, 0, 0]
