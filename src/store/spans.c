@@ -69,14 +69,20 @@ static bool add_region(kvs_stretches *list, const kvs_stretch *whole, const shar
     return true;
 }
 
+static bool is_selected(const kvs_selection *selection, const kvs_slice *slice)
+{
+    return slice->object.kind == KVS_CHECKPOINT ||
+           (slice->to > selection->first_token &&
+            (selection->reaches_end || slice->from < selection->end_token));
+}
+
 bool kvs_stretches_find(kvs_stretches *stretches, const kvs_selection *selection,
                         const kvs_slice *slice, kvstow_result *result)
 {
     const kvstow_layout_spec *spec = &selection->layout->spec;
     bool checkpoint = slice->object.kind == KVS_CHECKPOINT;
     stretches->count = 0;
-    if (!checkpoint && (slice->to <= selection->first_token ||
-                        (!selection->reaches_end && slice->from >= selection->end_token)))
+    if (!is_selected(selection, slice))
         return true;
     kvs_stretch whole = {0};
     for (size_t i = 0; i < spec->region_count; i++) {
@@ -108,6 +114,16 @@ static kvs_span *add_clipped(kvs_spans *spans, const kvs_stretch *stretch, uint6
     span->tiled_offset += from - stretch->offset;
     span->bytes = kvs_min(stretch->offset + stretch->span.bytes, end) - from;
     return span;
+}
+
+bool kvs_spans_expect(kvs_spans *spans, const kvs_selection *selection, const kvs_slices *slices)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < slices->count; i++)
+        count += slices->items[i].ram_object && is_selected(selection, &slices->items[i]);
+    /* The end of an extent may cut a span in two. */
+    return kvs_grow(&spans->items, &spans->capacity,
+                    spans->count + count * (selection->views.count + 2), sizeof *spans->items);
 }
 
 bool kvs_spans_add(kvs_spans *spans, const kvs_stretches *stretches, const kvs_window *window)
@@ -161,7 +177,7 @@ bool kvs_spans_add_ram_objects(kvs_spans *spans, const kvs_selection *selection,
                                kvstow_result *result)
 {
     kvs_stretches stretches = {0};
-    bool added = true;
+    bool added = kvs_spans_expect(spans, selection, slices);
     for (size_t i = 0; added && i < slices->count && slices->items[i].ram_object; i++) {
         const kvs_ram_object *ram_object = slices->items[i].ram_object;
         kvs_window window = {0, ram_object->blob.extents, ram_object->blob.extent_count, arena};

@@ -37,6 +37,10 @@ typedef struct kvs_window {
 bool kvs_stretches_find(kvs_stretches *stretches, const kvs_selection *selection,
                         const kvs_slice *slice, kvstow_result *result);
 
+/* Makes room for a span of each selected region in each slice. Growing a long list bit by bit would
+ * take as long as filling it, and the link waits meanwhile. */
+bool kvs_spans_expect(kvs_spans *spans, const kvs_selection *selection, const kvs_slices *slices);
+
 /* Appends the spans of what the stretches have inside the window. */
 bool kvs_spans_add(kvs_spans *spans, const kvs_stretches *stretches, const kvs_window *window);
 

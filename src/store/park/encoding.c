@@ -103,7 +103,8 @@ bool kvs_spans_add_part(kvs_spans *spans, const kvstow_operation *part, const kv
                         kvstow_result *result)
 {
     planner self = {part->store, part->selection.layout, .stretches = {0}};
-    bool compresses = kvs_store_compresses(self.store, self.layout), added = true;
+    bool compresses = kvs_store_compresses(self.store, self.layout);
+    bool added = kvs_spans_expect(spans, &part->selection, slices);
     for (size_t i = 0; added && i < slices->count; i++) {
         const kvs_slice *slice = &slices->items[i];
         added = kvs_stretches_find(&self.stretches, &part->selection, slice, result);
