@@ -137,8 +137,11 @@ test-engines: test-vllm test-sglang
 
 test-vllm: packages-test packages-clients all setup-vendors
 	scripts/setup-vllm.sh older
+	scripts/setup-vllm.sh newer
 	$(vllm_tests)
 	$(vllm_replica_tests)
+	PYTHONPATH=$(abspath $(TOOLS))/vllm-newer $(vllm_tests)
+	PYTHONPATH=$(abspath $(TOOLS))/vllm-newer $(vllm_replica_tests)
 	PYTHONPATH=$(abspath $(TOOLS))/vllm-older $(vllm_tests)
 	PYTHONPATH=$(abspath $(TOOLS))/vllm-older $(vllm_replica_tests)
 

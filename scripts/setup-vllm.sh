@@ -1,8 +1,8 @@
 #!/bin/bash
 # Installs vLLM, as its makers publish it, in $TOOLS/vllm, and makes it run on the CPU for the tests.
 #
-# setup-vllm.sh older installs the older supported release in $TOOLS/vllm-older, a folder that goes
-# on PYTHONPATH and so shares the first one's PyTorch.
+# setup-vllm.sh older|newer installs another supported release in $TOOLS/vllm-older or vllm-newer,
+# a folder that goes on PYTHONPATH and so shares the first one's PyTorch.
 #
 # The published wheel has only GPU kernels, and vLLM's own CPU build needs sources that PyPI lacks.
 # So this compiles the few kernels that the tests use from its source archive. Without
@@ -81,12 +81,13 @@ patch_for_cpu() {
     grep -rlZE --include '*.py' "$probe" "$1" | xargs -0 sed -i -E "s/$probe/False/g"
 }
 
-if [[ ${1:-} == older ]]; then
-    scripts/setup-vllm.sh
-    prefix=$TOOLS/vllm-older wanted=vllm==0.33.0
-else
-    prefix=$TOOLS/vllm wanted=vllm==0.35.0
-fi
+case ${1:-} in
+older) wanted=vllm==0.33.0 also=() ;;
+newer) wanted=vllm==0.36.0 also=(meteorjson==3.13.0) ;;
+*) wanted=vllm==0.35.0 ;;
+esac
+prefix=$TOOLS/vllm${1:+-$1}
+[[ ! ${1:-} ]] || scripts/setup-vllm.sh
 lock "${prefix##*/}"
 [[ -f $prefix/.made && $(<"$prefix/.made") == "$wanted" ]] && exit
 scripts/packages.sh vllm
@@ -94,8 +95,8 @@ scripts/setup-python.sh
 
 say "installing $wanted, which is several gigabytes, and compiling its CPU kernels"
 rm -rf "$prefix"
-if [[ ${1:-} == older ]]; then
-    quietly "$uv" pip install --python "$python" --target "$prefix" --no-deps "$wanted"
+if [[ ${1:-} ]]; then
+    quietly "$uv" pip install --python "$python" --target "$prefix" --no-deps "$wanted" "${also[@]}"
     package=$prefix/vllm
 else
     quietly "$uv" venv --python "$VENV/bin/python" "$prefix"

@@ -554,5 +554,5 @@ def test_an_unknown_layout_is_refused_by_name():
 
 def test_an_unknown_release_is_refused_by_name(monkeypatch):
     monkeypatch.setattr("vllm.__version__", "0.34.1")
-    with pytest.raises(kvstow.UnsupportedError, match=r"0\.33 and 0\.35.*0\.34\.1"):
+    with pytest.raises(kvstow.UnsupportedError, match=r"0\.33, 0\.35, 0\.36.*0\.34\.1"):
         importlib.reload(kvstow.vllm)
