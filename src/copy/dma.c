@@ -4,7 +4,7 @@
 #include "os/memory.h"
 
 #define FEWEST_2D_RUNS 3
-#define FEWEST_BATCH_RUNS 8
+#define FEWEST_BATCH_RUNS 2
 #define MOST_BATCH_RUNS 4096
 #define PITCH_UNIT_BYTES 4
 

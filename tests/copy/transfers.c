@@ -118,7 +118,8 @@ static void without_the_kernel_interleaved_planes_cross_the_link_in_long_runs(vo
     (void)state;
     kvstow_place pages = {.page_rows = 4, .plane_stride = (uint64_t)4 * ROW_BYTES};
     fake_ledger ledger = run(make((kvstow_copier_options){.kernel = KVSTOW_OFF}, pages, PLANES, 1));
-    assert_in_range(ledger.calls[FAKE_COPY], REGIONS, REGIONS + 1);
+    assert_in_range(ledger.calls[FAKE_COPY] - ledger.batches + ledger.batched_runs, REGIONS,
+                    REGIONS + 1);
     assert_int_equal(ledger.copies_2d, 0);
 }
 

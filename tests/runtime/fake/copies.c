@@ -152,6 +152,7 @@ int sim_copy_batch(const void *to, const void *from, const size_t *bytes, size_t
         sim_queue(stream, &copies[i - 1].work);
     free(copies);
     sim.ledger.batches += !error;
+    sim.ledger.batched_runs += error ? 0 : count;
     if (!error && pageable)
         sim_reach(sim_tail(stream));
     return sim_end(error);
