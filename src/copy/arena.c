@@ -30,7 +30,7 @@ typedef struct slab {
     granule_map *map; /* NULL until the slab is committed. */
     uint32_t granules, free_granules;
     uint32_t longest_run; /* No run of free granules is longer. */
-    bool touched;
+    atomic_bool touched;
     bool unpinning; /* Outside the lock. It counts as unpinned already, but must keep its pages. */
     atomic_bool pinned;
 } slab;
@@ -99,13 +99,14 @@ static bool touch(kvs_arena *arena, slab *each)
     if (!whole && !floor_allows(arena, slab_bytes(each)))
         return false;
     kvs_lock(&arena->lock);
-    each->touched = commit(arena, each);
-    if (each->touched)
+    bool committed = commit(arena, each);
+    each->touched = committed;
+    if (committed)
         arena->resident_granules += kvs_bits_set(each->map->resident, 0, each->granules, true);
     kvs_unlock(&arena->lock);
-    if (each->touched)
+    if (committed)
         kvs_pages_touch(slab_memory(arena, each), slab_bytes(each));
-    return each->touched;
+    return committed;
 }
 
 static void warm_slabs(kvs_arena *arena)
@@ -352,6 +353,11 @@ uint32_t kvs_arena_pinning(const kvs_arena *arena, const unsigned char *memory)
 {
     size_t index = (size_t)(memory - arena->memory) / SLAB_BYTES;
     return atomic_load(&arena->slabs[index].pinned) ? (uint32_t)index + 1 : 0;
+}
+
+bool kvs_arena_is_touched(const kvs_arena *arena, const unsigned char *memory)
+{
+    return arena->slabs[(size_t)(memory - arena->memory) / SLAB_BYTES].touched;
 }
 
 /* ---- Trimming ------------------------------------------------------------------------------ */

@@ -50,6 +50,9 @@ void kvs_arena_set_ceiling(kvs_arena *arena, uint64_t bytes);
  */
 uint32_t kvs_arena_pinning(const kvs_arena *arena, const unsigned char *memory);
 
+/* Whether warming has faulted the slab of this memory in, or is doing so. */
+bool kvs_arena_is_touched(const kvs_arena *arena, const unsigned char *memory);
+
 /* Has the first `bytes` warmed in the background. Call it after transfers too, with 0 if need be:
  * pinning cannot begin before a device is in use. */
 void kvs_arena_warm(kvs_arena *arena, uint64_t bytes);

@@ -124,10 +124,15 @@ static kvstow_status set_up_tiles(kvs_route *route, kvs_plan *plan, const kvs_pl
 
 static void size_batches(const kvs_route *route, kvs_plan *plan)
 {
-    /* One unit is left for the kernel's table. */
     uint64_t block_bytes =
         route->staging.shelf ? route->staging.block_bytes : KVS_STAGING_BLOCK_BYTES;
+    /* A sixteenth is left for the kernel's tables. */
     plan->staged_batch_bytes = block_bytes / 4 - block_bytes / KVS_BLOCK_UNITS;
+    /* A batch to encode takes twice the calls of another, and sends only two thirds of its size. So
+     * it is larger, if staging still holds enough of them to keep every stage busy. */
+    if (plan->tile_route == KVS_TILES_ENCODED_BY_KERNEL &&
+        kvs_shelf_bytes(route->staging.shelf) >= KVS_LEG_BYTES)
+        plan->staged_batch_bytes *= 2;
     plan->batch_bytes = route->bounce.shelf ? route->bounce.block_bytes / 2 : KVS_BATCH_BYTES;
     plan->staged_batch_bytes = kvs_min(plan->staged_batch_bytes, plan->batch_bytes);
 }

@@ -1,6 +1,7 @@
 /* Lists the huge pages of a destination, for the crew to touch. */
 #include "copy/touch.h"
 
+#include "copy/arena.h"
 #include "os/memory.h"
 
 #define HUGE_PAGE_BYTES (2 * KVS_MIB)
@@ -21,14 +22,16 @@ static void add_pages(kvs_touch *touch, unsigned char *memory, uint64_t bytes)
 }
 
 /* Tiles have no places yet, so this takes the first two thirds, which any code is likely to fill.
- */
+ * Waking the crew for memory that is there already would take 0.4 ms. */
 static void add_tiles(kvs_touch *touch, const kvs_tiles *tiles)
 {
     uint64_t left = 0;
     for (size_t i = 0; i < tiles->extent_count; i++)
         left += tiles->extents[i].bytes / 3 * 2;
-    for (const kvs_extent *extent = tiles->extents; left; left -= kvs_min(left, extent++->bytes))
-        add_pages(touch, extent->memory, kvs_min(left, extent->bytes));
+    for (const kvs_extent *extent = tiles->extents; left; left -= kvs_min(left, extent++->bytes)) {
+        if (!kvs_arena_is_touched(tiles->arena, extent->memory))
+            add_pages(touch, extent->memory, kvs_min(left, extent->bytes));
+    }
 }
 
 void kvs_touch_start(kvs_crew *crew, const kvs_plan *plan, kvs_touch *touch)

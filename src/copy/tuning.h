@@ -15,8 +15,8 @@
 /* What one leg may borrow of either kind of memory below. */
 #define KVS_LEG_BYTES (64 * KVS_MIB)
 
-/* Pinned memory for staging and the kernel's tables. A staged batch is a quarter of a block. Legs
- * that run at once share it evenly. */
+/* Pinned memory for staging and the kernel's tables. A staged batch is a quarter of a block, or
+ * half of one to encode. Legs that run at once share it evenly. */
 #define KVS_STAGING_BLOCK_BYTES (16 * KVS_MIB)
 #define KVS_STAGING_MOST_BYTES (64 * KVS_MIB)
 
