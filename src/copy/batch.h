@@ -32,6 +32,7 @@ typedef struct kvs_plan {
     size_t count;
     uint64_t batch_bytes;
     uint64_t staged_batch_bytes; /* 0 if nothing is staged. */
+    uint64_t paced_bytes;        /* A further bound on the next batch, if that is to be encoded. */
     bool stage_unpinned;
     bool mirror; /* Stage interleaved planes as they lie in the buffer, and sort them on the CPU. */
     kvs_tile_route tile_route;

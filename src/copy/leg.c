@@ -13,6 +13,7 @@ typedef struct pipeline {
     kvs_flight flights[KVS_FLIGHTS];
     uint64_t landed, launched; /* Flights between these two are under way. */
     bool planned;              /* The next flight has its batch, and waits for memory. */
+    uint64_t planned_ns;
 } pipeline;
 
 static kvs_flight *flight_at(pipeline *line, uint64_t index)
@@ -89,6 +90,14 @@ static void inherit_list(pipeline *line, kvs_flight *flight)
     flight->batch.buffer_side = list;
 }
 
+/* Once the ring is full, batches are planned as often as the device takes one. */
+static void pace(pipeline *line)
+{
+    uint64_t now_ns = kvs_now_ns(), waited_ns = line->launched ? now_ns - line->planned_ns : 0;
+    line->plan.paced_bytes = kvs_max(KVS_ENCODE_BATCH_BYTES, waited_ns * KVS_ENCODE_BYTES_PER_NS);
+    line->planned_ns = now_ns;
+}
+
 /* Launches the next batch, or else waits for what keeps it back. */
 static kvstow_status launch_or_wait(pipeline *line, bool queue_only)
 {
@@ -97,6 +106,7 @@ static kvstow_status launch_or_wait(pipeline *line, bool queue_only)
     kvs_flight *flight = flight_at(line, line->launched);
     if (!line->planned) {
         line->planned = true;
+        pace(line);
         inherit_list(line, flight);
         kvs_batch_begin(&flight->batch, &line->plan);
         bool has_tiles = line->plan.steps[line->plan.next].span->tiles != NULL;

@@ -102,6 +102,8 @@ static bool is_staged(const kvs_plan *plan, const kvs_span *span)
 static bool has_room(const kvs_plan *plan, const kvs_batch *batch, const kvs_span *span)
 {
     uint64_t most = batch->staged ? plan->staged_batch_bytes : plan->batch_bytes;
+    if (plan->tile_route == KVS_TILES_ENCODED_BY_KERNEL)
+        most = kvs_min(most, plan->paced_bytes);
     return batch->staged == is_staged(plan, span) && batch->tile_count < KVS_BATCH_TILES &&
            batch->buffer_side.count < KVS_BATCH_STRIPS &&
            batch->packed_bytes + KVS_TILE_BYTES <= most - most / 32;

@@ -12,6 +12,12 @@
 #define KVS_BATCH_STRIPS 8192
 #define KVS_BATCH_TILES 2048
 
+/* A batch to encode. The multiprocessors that a matrix product leaves idle get through about so
+ * much, and the next product would wait for any more. Where launches get their turn so seldom that
+ * this makes less than so many GB/s, batches grow. */
+#define KVS_ENCODE_BATCH_BYTES (7 * KVS_MIB)
+#define KVS_ENCODE_BYTES_PER_NS 32
+
 /* What one leg may borrow of either kind of memory below. */
 #define KVS_LEG_BYTES (64 * KVS_MIB)
 
