@@ -2,6 +2,9 @@
 #include "conformance/device_engine.h"
 #include "support/folder.h"
 
+#include "copy/tuning.h"
+#include "os/thread.h"
+
 #define CHUNK_TOKENS 64
 #define TOKENS 150
 
@@ -244,6 +247,38 @@ static void a_budget_holds_more_than_its_size(void **state)
     check_resume_into(paged, store, layout, prompt);
 }
 
+static uint64_t launched_tiles[64];
+static size_t launches;
+
+static int launch_slowly(void *context, void *kernel, void *stream, kvstow_direction direction,
+                         const kvstow_codec_work *work)
+{
+    launched_tiles[launches++ % COUNT_OF(launched_tiles)] = work->tile_count;
+    kvs_pause_ns(KVS_NS_PER_MS);
+    return subject.backend->codec_launch(context, kernel, stream, direction, work);
+}
+
+static void launches_that_encode_begin_small_and_grow_if_their_turn_comes_seldom(void **state)
+{
+    (void)state;
+    kvstow_backend slow = *subject.backend;
+    slow.codec_launch = slow.codec_launch ? launch_slowly : NULL;
+    kvstow_copier_options copier = {.size = sizeof copier, .backend = &slow};
+    kvstow_store *store = test_store((kvstow_store_options){.copier = &copier});
+    const kvstow_layout *layout = bfloat16(32768, 0);
+    const uint64_t small_tiles = KVS_ENCODE_BATCH_BYTES / 32768;
+    const kvstow_prompt *prompt = test_prompt(1, 2 * small_tiles + CHUNK_TOKENS);
+    park_from(paged, store, layout, test_prompt(2, 1));
+    assert_ok(kvstow_store_warm(store, UINT64_MAX, KVSTOW_FOREVER));
+    launches = 0;
+    park_from(paged, store, layout, prompt);
+    if (slow.codec_launch) {
+        assert_in_range(launched_tiles[0], small_tiles / 2, small_tiles);
+        assert_true(launched_tiles[1] > small_tiles);
+    }
+    check_resume_into(paged, store, layout, prompt);
+}
+
 /* Their tables differ in length. */
 static void tiles_pass_through_staging_in_many_batches(void **state)
 {
@@ -266,6 +301,7 @@ int run_compression_tests(void)
         CONFORMANCE_TEST(tiles_reach_the_disk_in_whatever_order_they_came),
         CONFORMANCE_TEST(a_few_tokens_are_picked_from_their_tiles_whatever_type_is_declared),
         CONFORMANCE_TEST(a_budget_holds_more_than_its_size),
+        CONFORMANCE_TEST(launches_that_encode_begin_small_and_grow_if_their_turn_comes_seldom),
         CONFORMANCE_TEST(tiles_pass_through_staging_in_many_batches),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
