@@ -159,6 +159,7 @@ KVSTOW_API kvstow_status kvstow_pool_get_descriptor(kvstow_pool *pool, intptr_t 
 
 /* ---- Events: what RAM gains and loses, for routers ------------------------------------------ */
 
+/* Later releases may add kinds: skip an event whose kind you do not know. */
 typedef enum kvstow_event_kind {
     KVSTOW_EVENT_STORED = 1,  /* The rows of [first_token, end_token), by a park or a promotion. */
     KVSTOW_EVENT_EVICTED = 2, /* The same rows were evicted, removed or purged. */
