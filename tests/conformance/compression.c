@@ -272,7 +272,8 @@ static void launches_that_encode_begin_small_and_grow_if_their_turn_comes_seldom
     assert_ok(kvstow_store_warm(store, UINT64_MAX, KVSTOW_FOREVER));
     launches = 0;
     park_from(paged, store, layout, prompt);
-    if (slow.codec_launch) {
+    /* Staging bounds launches too. */
+    if (slow.codec_launch && slow.host_register) {
         assert_in_range(launched_tiles[0], small_tiles / 2, small_tiles);
         assert_true(launched_tiles[1] > small_tiles);
     }
