@@ -4,7 +4,6 @@
 #include "os/memory.h"
 
 #define FEWEST_2D_RUNS 3
-#define FEWEST_BATCH_RUNS 2
 #define MOST_BATCH_RUNS 4096
 #define PITCH_UNIT_BYTES 4
 
@@ -48,12 +47,7 @@ static kvstow_status flush(dma *queue)
 {
     size_t count = queue->count;
     queue->count = 0;
-    if (count >= FEWEST_BATCH_RUNS)
-        return submit(queue, queue->runs, count, NULL);
-    kvstow_status status = KVSTOW_OK;
-    for (size_t i = 0; !status && i < count; i++)
-        status = submit(queue, &queue->runs[i], 1, NULL);
-    return status;
+    return count ? submit(queue, queue->runs, count, NULL) : KVSTOW_OK;
 }
 
 static kvstow_status add_run(dma *queue, const kvstow_run *run)
