@@ -29,7 +29,7 @@ typedef struct kvs_outgoing {
     const kvs_path *path;
     uint64_t tokens;
     const uint64_t *region_bytes; /* Of the checkpoint at `tokens`; NULL without one. */
-    bool compresses;              /* Its payloads are tiled, and so do not go through `write`. */
+    bool compresses;              /* Its payloads are tiled, by write_tiles or adopt_tiles. */
     /* Instead: only those that use_tiles is called for. Their heads' sizes are then not known when
      * room is reserved, so it may evict for up to a granule more of each than it needs. */
     bool may_compress;
@@ -77,8 +77,7 @@ typedef struct kvs_disk_calls {
     kvstow_status (*write_tiles)(const kvs_outgoing *outgoing, size_t index,
                                  const kvs_object_supply *supply, uint64_t offset, uint64_t bytes,
                                  unsigned char *buffer);
-    kvstow_status (*write_stored)(const kvs_outgoing *outgoing, size_t index,
-                                  const kvs_tiles *tiles);
+    uint64_t (*adopt_tiles)(const kvs_outgoing *outgoing, size_t index, const kvs_tiles *tiles);
     /* Makes the objects of those without a failure durable and visible, drops segments that they
      * cover, thins checkpoints, and frees the slices. One gets KVSTOW_PURGED, with nothing
      * published, if a purge after `purge_mark` cuts it. */

@@ -174,7 +174,7 @@ static void expect_tiles(kvs_head *head, const kvs_tiles *tiles)
     kvs_head_set_stored_bytes(head, bytes);
 }
 
-kvstow_status kvs_object_write_stored(kvs_object_writer *writer, const kvs_tiles *tiles)
+uint64_t kvs_object_adopt_tiles(kvs_object_writer *writer, const kvs_tiles *tiles)
 {
     kvs_head *head = &writer->head;
     KVS_ASSERT(!head->cipher && tiles->count == head->block_count && kvs_tiles_are_in_order(tiles));
@@ -183,13 +183,7 @@ kvstow_status kvs_object_write_stored(kvs_object_writer *writer, const kvs_tiles
         head->blocks[i].stored_bytes = tiles->places[i].stored_bytes;
     }
     expect_tiles(head, tiles);
-    kvs_extent *extents = kvs_allocate(tiles->extent_count, sizeof *extents);
-    if (!extents)
-        return KVSTOW_NO_MEMORY;
-    size_t count = kvs_extents_cut(tiles->extents, 0, head->stored_payload_bytes, extents);
-    kvstow_status status = kvs_object_write(writer, 0, extents, count);
-    kvs_free(extents);
-    return status;
+    return head->stored_payload_bytes;
 }
 
 kvstow_status kvs_object_write_tiles(kvs_object_writer *writer, const kvs_object_supply *supply,

@@ -65,9 +65,9 @@ kvstow_status kvs_object_use_tiles(kvs_object_writer *writer);
 kvstow_status kvs_object_write_tiles(kvs_object_writer *writer, const kvs_object_supply *supply,
                                      uint64_t offset, uint64_t bytes, unsigned char *buffer);
 
-/* Writes all of a tiled payload without a cipher, and its head, from where its tiles lie. They
- * must be in order. */
-kvstow_status kvs_object_write_stored(kvs_object_writer *writer, const kvs_tiles *tiles);
+/* Instead of windows: takes tiles that lie in order for the payload, and returns their length. All
+ * of them then go to one call of kvs_object_write. The object must have no cipher. */
+uint64_t kvs_object_adopt_tiles(kvs_object_writer *writer, const kvs_tiles *tiles);
 
 /* Makes the tiles of a window of KVS_TILE_WINDOW_BYTES once more, in clear, at the buffer's start.
  */

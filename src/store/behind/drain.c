@@ -121,14 +121,14 @@ static kvstow_status gather(void *context, uint64_t offset, uint64_t bytes, unsi
 
 static kvstow_status write_from_arena(const kvs_outgoing *outgoing, const window *each)
 {
-    if (each->ready->tiles)
-        return outgoing->disk->calls->write_stored(outgoing, each->object, each->ready->tiles);
-    kvs_extent *extents = kvs_allocate(each->bytes / KVS_GRANULE_BYTES + 2, sizeof *extents);
+    const kvs_disk_calls *calls = outgoing->disk->calls;
+    const kvs_tiles *tiles = each->ready->tiles;
+    uint64_t bytes = tiles ? calls->adopt_tiles(outgoing, each->object, tiles) : each->bytes;
+    kvs_extent *extents = kvs_allocate(bytes / KVS_GRANULE_BYTES + 2, sizeof *extents);
     if (!extents)
         return KVSTOW_NO_MEMORY;
-    size_t count = kvs_extents_cut(each->ready->blob.extents, each->offset, each->bytes, extents);
-    kvstow_status status =
-        outgoing->disk->calls->write(outgoing, each->object, each->offset, extents, count);
+    size_t count = kvs_extents_cut(each->ready->blob.extents, each->offset, bytes, extents);
+    kvstow_status status = calls->write(outgoing, each->object, each->offset, extents, count);
     kvs_free(extents);
     return status;
 }

@@ -28,10 +28,9 @@ kvstow_status kvs_disk_write_tiles(const kvs_outgoing *outgoing, size_t index,
                                   buffer);
 }
 
-kvstow_status kvs_disk_write_stored(const kvs_outgoing *outgoing, size_t index,
-                                    const kvs_tiles *tiles)
+uint64_t kvs_disk_adopt_tiles(const kvs_outgoing *outgoing, size_t index, const kvs_tiles *tiles)
 {
-    return kvs_object_write_stored(&outgoing->member->files[index].writer, tiles);
+    return kvs_object_adopt_tiles(&outgoing->member->files[index].writer, tiles);
 }
 
 typedef struct sweep {

@@ -11,8 +11,7 @@ kvstow_status kvs_disk_write(const kvs_outgoing *outgoing, size_t index, uint64_
 kvstow_status kvs_disk_write_tiles(const kvs_outgoing *outgoing, size_t index,
                                    const kvs_object_supply *supply, uint64_t offset, uint64_t bytes,
                                    unsigned char *buffer);
-kvstow_status kvs_disk_write_stored(const kvs_outgoing *outgoing, size_t index,
-                                    const kvs_tiles *tiles);
+uint64_t kvs_disk_adopt_tiles(const kvs_outgoing *outgoing, size_t index, const kvs_tiles *tiles);
 void kvs_disk_end(kvs_outgoing *outgoing, size_t count, uint64_t purge_mark);
 
 /* A pin is a group of one object, which needs the whole prompt stored. */
