@@ -99,7 +99,7 @@ static void with_the_kernel_a_batch_is_one_launch_and_one_copy(void **state)
     kvs_fence_close(made->transfer.fence);
     fake_ledger both = run(made);
     bool built_in = rig_backend->kernel_launch != NULL;
-    assert_int_equal(both.calls[FAKE_COPY] - first.calls[FAKE_COPY], built_in ? 1 : REGIONS);
+    assert_int_equal(both.copies - first.copies, built_in ? 1 : REGIONS);
     assert_int_equal(both.calls[FAKE_LAUNCH] - first.calls[FAKE_LAUNCH], built_in);
 }
 
@@ -118,8 +118,7 @@ static void without_the_kernel_interleaved_planes_cross_the_link_in_long_runs(vo
     (void)state;
     kvstow_place pages = {.page_rows = 4, .plane_stride = (uint64_t)4 * ROW_BYTES};
     fake_ledger ledger = run(make((kvstow_copier_options){.kernel = KVSTOW_OFF}, pages, PLANES, 1));
-    assert_in_range(ledger.calls[FAKE_COPY] - ledger.batches + ledger.batched_runs, REGIONS,
-                    REGIONS + 1);
+    assert_in_range(ledger.copies, REGIONS, REGIONS + 1);
     assert_int_equal(ledger.copies_2d, 0);
 }
 

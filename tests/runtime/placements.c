@@ -116,7 +116,7 @@ static void neighbouring_runs_become_one_copy(void **state)
     door *way = door_open_without_kernel();
     chat *talk = chat_make((chat_spec){.layout = test_plain_layout(256, 0), .pinned = true});
     assert_ok(door_park(way, talk));
-    assert_in_range(rig_ledger().calls[FAKE_COPY], 1, 2);
+    assert_in_range(rig_ledger().copies, 1, 2);
 }
 
 /* Device memory takes room only where it is written. */

@@ -112,6 +112,7 @@ static int queue_copy(sim_copy copy, void *handle)
     if (error)
         return error;
     sim.ledger.undirected_copies += copy.direction == SIM_INFERRED;
+    sim.ledger.copies++;
     sim.ledger.copies_2d += copy.height != 0;
     sim_queue(stream, &checked.work);
     if (checked.pageable)
@@ -152,7 +153,7 @@ int sim_copy_batch(const void *to, const void *from, const size_t *bytes, size_t
         sim_queue(stream, &copies[i - 1].work);
     free(copies);
     sim.ledger.batches += !error;
-    sim.ledger.batched_runs += error ? 0 : count;
+    sim.ledger.copies += error ? 0 : count;
     if (!error && pageable)
         sim_reach(sim_tail(stream));
     return sim_end(error);

@@ -128,7 +128,8 @@ typedef struct fake_ledger {
     /* Since the reset. */
     uint64_t calls[FAKE_CALL_KINDS];
     uint64_t faults_injected, streams_created, worker_streams_created, worker_launches;
-    uint64_t copies_2d, batches, batched_runs, most_pinned_bytes;
+    uint64_t copies; /* Each run of a batch counts, and a 2D copy counts once. */
+    uint64_t copies_2d, batches, most_pinned_bytes;
     uint64_t refused_copies, corrupted_copies;
     uint32_t devices_used; /* A mask. */
     /* The last range whose unregistering gave the error of a lost device. */
